@@ -1,0 +1,2 @@
+from . import datasets as datasets
+from .analysis import plots as plots

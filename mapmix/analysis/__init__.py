@@ -1,0 +1,1 @@
+"""What results mean: separability, diagnostics, summaries, comparisons and plots."""

@@ -1,0 +1,1 @@
+"""What is computed: posterior draws, learned hyperparameters, MAP partitions and EM fits."""

@@ -1,0 +1,1 @@
+"""What is assumed: component families, partition priors and covariance structures."""
