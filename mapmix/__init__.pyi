@@ -1,2 +1,11 @@
 from . import datasets as datasets
 from .analysis import plots as plots
+from .analysis.losses import expected_loss as expected_loss
+from .analysis.losses import partition_distance as partition_distance
+from .analysis.point_estimates import PointEstimate as PointEstimate
+from .analysis.point_estimates import point_estimate as point_estimate
+from .analysis.uncertainty import CredibleBall as CredibleBall
+from .analysis.uncertainty import credible_ball as credible_ball
+from .analysis.uncertainty import membership as membership
+from .analysis.uncertainty import n_clusters_posterior as n_clusters_posterior
+from .analysis.uncertainty import similarity as similarity

@@ -1,0 +1,210 @@
+"""The partition with the least posterior expected loss.
+
+The loss is the exact mean over the draws. The search builds on that of Dahl, Johnson & Mueller
+(2022). From each of several starts it moves single rows and merges clusters until neither helps.
+It then shakes the best result, by dissolving a cluster or by carving out a cluster of some draw,
+and keeps each shake that ends lower.
+"""
+
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mapmix.analysis.draws import Draws, as_draws, rows_by_cluster
+from mapmix.analysis.label_kernels import TOLERANCE, UNPLACED, Overlaps, merged_overlap, reassign
+from mapmix.analysis.losses import Loss
+from mapmix.arrays import Ints, Seed
+from mapmix.compiled.lanes import WIDTH, aligned_zeros
+from mapmix.models.data import as_labels
+
+LARGEST_TABLE = 300_000_000  # clusters times cells, at 12 bytes each
+_NO_TARGETS = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class PointEstimate:
+    """A clustering, numbered in order of first appearance, and its mean distance to the draws."""
+
+    labels: Ints = field(repr=False)
+    n_clusters: int
+    loss: str
+    expected_loss: float
+
+
+def point_estimate(
+    posterior: Any,
+    loss: str = "vi",
+    *,
+    max_clusters: int | None = None,
+    starts: int | None = None,
+    seed: Seed = 0,
+) -> PointEstimate:
+    """The clustering that minimises the expected variation of information or Binder loss.
+
+    Args:
+        posterior: a result of ``mm.sample``, a result of ``pm.sample`` with a variable "labels",
+            or integers of shape (draw, row) or (chain, draw, row).
+        loss: "vi" (in bits) or "binder" (scaled by the square of the number of rows).
+        max_clusters: the most clusters allowed. Binder's loss likes to leave each doubtful row
+            alone, so the default is 64, or twice the most in any draw if that is more.
+        starts: the number of searches. The default falls from 32 to 4 as the input grows.
+        seed: for the search. It is fixed by default, so the same draws give the same answer.
+
+    >>> estimate = point_estimate([[0, 0, 1, 1], [5, 5, 2, 2], [0, 0, 0, 1]])
+    >>> estimate.labels, round(estimate.expected_loss, 3)
+    (array([0, 0, 1, 1]), 0.396)
+    """
+    for name, value in (("max_clusters", max_clusters), ("starts", starts)):
+        if value is not None and not (isinstance(value, Integral) and value >= 1):
+            raise ValueError(f"{name} must be a whole number, at least 1; got {value!r}")
+    draws = as_draws(posterior)
+    measure = Loss.named(loss, draws.n_rows)
+    limit = min(max_clusters or max(64, 2 * int(draws.n_clusters.max())), draws.n_rows)
+    if limit * draws.n_cells > LARGEST_TABLE:
+        raise ValueError(
+            f"{draws.n_draws:,} draws with up to {draws.n_clusters.max():,} clusters are too many "
+            f"to tabulate against {limit:,} clusters; thin the draws or lower max_clusters"
+        )
+    starts = starts or int(np.clip(2_000_000 // draws.codes.size, 4, 32))
+    search = _Search(draws, measure, limit, np.random.default_rng(seed))
+    labels = as_labels(search.run(starts))
+    expected = float(measure.to_draws(draws, labels).mean())
+    return PointEstimate(labels, int(labels.max()) + 1, loss, expected)
+
+
+class _Search:
+    """A candidate partition with its cost, the part of the expected loss that it can change."""
+
+    def __init__(self, draws: Draws, loss: Loss, capacity: int, rng: np.random.Generator) -> None:
+        self.draws, self.f, self.rng = draws, loss.f, rng
+        self.labels = np.full(draws.n_rows, UNPLACED)
+        self.sizes = np.zeros(capacity, np.int64)
+        self.counts = np.zeros((capacity, draws.n_cells), np.int32)
+        steps = aligned_zeros(-(-capacity // WIDTH), draws.n_cells)
+        tables = (self.labels, self.sizes, self.counts, steps)
+        self.state = Overlaps(draws.codes, draws.first_cell, np.diff(loss.f), *tables)
+        self.margins = np.zeros(draws.n_rows)
+        self.cost, self.limit = 0.0, capacity
+
+    def run(self, starts: int) -> Ints:
+        # Time grows with the clusters in use, so the large ones are settled before the small.
+        capacity = len(self.sizes)
+        self.limit = min(capacity, (int(self.draws.n_clusters.max()) // WIDTH + 1) * WIDTH)
+        found = []
+        for start in range(starts):
+            self.start(from_draw=start % 2 == 0)
+            self.descend()
+            found.append((self.cost, self.labels.copy()))
+        self.become(min(found, key=lambda each: each[0])[1])
+        self.limit = capacity
+        self.descend()
+        self.shake(patience=2 * starts)
+        self.descend()
+        return self.labels
+
+    def start(self, from_draw: bool) -> None:
+        """Begin at a random draw, or place the rows one by one in a random order."""
+        if from_draw:
+            labels = self.draws.partition(int(self.rng.integers(self.draws.n_draws)))
+            rank = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+            self.become(np.where(rank < self.limit, rank, UNPLACED))
+        else:
+            self.become(np.full(self.draws.n_rows, UNPLACED))
+        self.improve(np.flatnonzero(self.labels == UNPLACED))
+
+    def become(self, labels: Ints) -> None:
+        changed = np.flatnonzero(labels != self.labels)
+        if len(changed) < len(labels) / 4 or len(labels) < 1000:
+            self.move(changed, labels[changed])
+        else:
+            self.tabulate(labels)
+
+    def tabulate(self, labels: Ints) -> None:
+        """Fill the tables afresh, which is quicker than moving most of the rows."""
+        members = rows_by_cluster(labels + 1)[1:]
+        for cluster in range(len(self.sizes)):
+            rows = members[cluster] if cluster < len(members) else _NO_TARGETS
+            if len(rows) or self.sizes[cluster]:
+                counts = self.counts[cluster] = self.draws.overlap(rows)
+                self.state.steps[cluster // WIDTH, :, cluster % WIDTH] = self.state.step[counts]
+                self.sizes[cluster] = len(rows)
+        self.labels[:] = labels
+        shared = sum(self.f[self.counts[k]].sum() for k in np.flatnonzero(self.sizes))
+        self.cost = self.f[self.sizes].sum() - 2 * shared / self.draws.n_draws
+
+    def move(self, rows: Ints, targets: Ints | int) -> None:
+        targets = np.full(len(rows), targets)
+        self.cost += reassign(self.state, rows, targets, self.limit, self.margins)
+
+    def improve(self, rows: Ints) -> bool:
+        """Give each of the rows, in a random order, its best cluster. True if the cost fell."""
+        order = self.rng.permutation(rows)
+        change = reassign(self.state, order, _NO_TARGETS, self.limit, self.margins)
+        self.cost += change
+        return change < 0
+
+    def doubtful_rows(self) -> Ints:
+        """The rows that came nearest to moving when last seen, and so are likeliest to move."""
+        return np.argsort(self.margins)[: max(32, self.draws.n_rows // 8)]
+
+    def descend(self) -> None:
+        every_row = np.arange(self.draws.n_rows)
+        while self.improve(every_row) | self.merge():
+            doubtful = self.doubtful_rows()
+            while self.improve(doubtful):
+                pass
+
+    def merge(self) -> bool:
+        """Merge pairs of clusters that gain by it, best first. True if there were any."""
+        used, pairs = np.flatnonzero(self.sizes), []
+        used = used[np.argsort(self.sizes[used], kind="stable")]
+        for position, small in enumerate(used[:-1]):
+            others = used[position + 1 :]
+            shared = np.zeros(len(others))
+            merged_overlap(self.counts, small, others, self.f, shared)
+            a, b = self.sizes[small], self.sizes[others]
+            change = self.f[a + b] - self.f[a] - self.f[b] - 2 * shared / self.draws.n_draws
+            if change.min() < -TOLERANCE * a:
+                pairs.append((change.min(), small, others[change.argmin()]))
+        merged: set[int] = set()
+        for _, small, large in sorted(pairs):
+            if merged.isdisjoint((small, large)):
+                merged.update((small, large))
+                self.move(np.flatnonzero(self.labels == small), large)
+        return bool(merged)
+
+    def shake(self, patience: int) -> None:
+        """Try upheavals until ``patience`` in a row, or four times as many in all, have failed."""
+        failures = 0
+        for attempt in range(4 * patience):
+            cost, labels, margins = self.cost, self.labels.copy(), self.margins.copy()
+            moved = self.carve() if attempt % 2 else self.dissolve()
+            rows = np.union1d(moved, self.doubtful_rows())
+            for _ in range(3):
+                if np.array_equal(self.labels, labels) or not self.improve(rows):
+                    break
+            if self.cost < cost - TOLERANCE * self.draws.n_rows:
+                failures = 0
+                continue
+            self.become(labels)
+            self.margins[:] = margins
+            failures += 1
+            if failures == patience:
+                return
+
+    def dissolve(self) -> Ints:
+        """Empty a cluster and place its rows again, one by one."""
+        rows = np.flatnonzero(self.labels == self.rng.choice(np.flatnonzero(self.sizes)))
+        self.move(rows, UNPLACED)
+        self.improve(rows)
+        return rows
+
+    def carve(self) -> Ints:
+        """Make a new cluster of the one that holds a doubtful row in some draw."""
+        row = self.rng.choice(self.doubtful_rows())
+        codes = self.draws.codes[:, self.rng.integers(self.draws.n_draws)]
+        rows = np.flatnonzero(codes == codes[row])
+        self.move(rows, int(self.sizes.argmin()))
+        return rows
