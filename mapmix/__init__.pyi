@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from .analysis import plots as plots
+from .analysis.losses import aligned_labels as aligned_labels
 from .analysis.losses import expected_loss as expected_loss
 from .analysis.losses import partition_distance as partition_distance
 from .analysis.point_estimates import PointEstimate as PointEstimate

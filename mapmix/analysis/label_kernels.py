@@ -162,11 +162,12 @@ def _count_row(state: Overlaps, row: int, cluster: int, sign: int) -> float:
 
 
 @compiled
-def merged_overlap(counts: Counts, cluster: int, others: Ints, f: Floats, totals: Floats) -> None:
-    """What merging ``cluster`` with each of ``others`` adds to the sum over cells of f(counts)."""
+def merged_overlaps(counts: Counts, clusters: Ints, f: Floats, gains: Floats) -> None:
+    """gains[a, b], for b < a: what merging two of ``clusters`` adds to the sum of f(counts)."""
     for cell in range(counts.shape[1]):
-        own = counts[cluster, cell]
-        if own > 0:
-            for position in range(len(others)):
-                other = counts[others[position], cell]
-                totals[position] += f[np.uint32(own + other)] - f[own] - f[np.uint32(other)]
+        for a in range(len(clusters)):
+            first = np.uint32(counts[clusters[a], cell])
+            if first > 0:
+                for b in range(a):
+                    second = np.uint32(counts[clusters[b], cell])
+                    gains[a, b] += f[first + second] - f[first] - f[second]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mapmix.analysis.draws import Draws, as_draws, rows_by_cluster
+from mapmix.analysis.draws import Draws, as_draws, cluster_numbers, rows_by_cluster
 from mapmix.arrays import Floats, Ints
 from mapmix.models.data import as_labels
 
@@ -70,3 +70,26 @@ def expected_loss(posterior: Any, estimate: Any, loss: str = "vi") -> float:
     draws = as_draws(posterior)
     labels = as_labels(estimate, draws.n_rows)
     return float(Loss.named(loss, draws.n_rows).to_draws(draws, labels).mean())
+
+
+def aligned_labels(estimate: Any, reference: Any) -> Ints:
+    """A clustering renumbered to agree with another on as many rows as possible.
+
+    Clusters without a partner take the numbers after the reference's, largest first.
+
+    >>> aligned_labels([2, 2, 0, 1, 1], [0, 0, 1, 1, 1])
+    array([0, 0, 2, 1, 1])
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    names, theirs = cluster_numbers(reference)
+    ours = as_labels(estimate, len(theirs))
+    shared = np.zeros((ours.max() + 1, len(names)))
+    np.add.at(shared, (ours, theirs), 1)
+    numbers = np.full(len(shared), -1)
+    clusters, partners = linear_sum_assignment(shared, maximize=True)
+    numbers[clusters] = np.where(shared[clusters, partners] > 0, partners, -1)
+    by_size = np.argsort(-shared.sum(axis=1), kind="stable")
+    single = by_size[numbers[by_size] < 0]
+    numbers[single] = len(names) + np.arange(len(single))
+    return np.asarray(numbers[ours])

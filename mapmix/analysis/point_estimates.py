@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mapmix.analysis.draws import Draws, as_draws, rows_by_cluster
-from mapmix.analysis.label_kernels import TOLERANCE, UNPLACED, Overlaps, merged_overlap, reassign
+from mapmix.analysis.label_kernels import TOLERANCE, UNPLACED, Overlaps, merged_overlaps, reassign
 from mapmix.analysis.losses import Loss
 from mapmix.arrays import Ints, Seed
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
@@ -49,7 +49,7 @@ def point_estimate(
         loss: "vi" (in bits) or "binder" (scaled by the square of the number of rows).
         max_clusters: the most clusters allowed. Binder's loss likes to leave each doubtful row
             alone, so the default is 64, or twice the most in any draw if that is more.
-        starts: the number of searches. The default falls from 32 to 4 as the input grows.
+        starts: the most searches; they end once a quarter agree on the best. The default falls from 16 to 4 as the input grows.
         seed: for the search. It is fixed by default, so the same draws give the same answer.
 
     >>> estimate = point_estimate([[0, 0, 1, 1], [5, 5, 2, 2], [0, 0, 0, 1]])
@@ -67,7 +67,7 @@ def point_estimate(
             f"{draws.n_draws:,} draws with up to {draws.n_clusters.max():,} clusters are too many "
             f"to tabulate against {limit:,} clusters; thin the draws or lower max_clusters"
         )
-    starts = starts or int(np.clip(2_000_000 // draws.codes.size, 4, 32))
+    starts = starts or int(np.clip(2_000_000 // draws.codes.size, 4, 16))
     search = _Search(draws, measure, limit, np.random.default_rng(seed))
     labels = as_labels(search.run(starts))
     expected = float(measure.to_draws(draws, labels).mean())
@@ -86,21 +86,25 @@ class _Search:
         tables = (self.labels, self.sizes, self.counts, steps)
         self.state = Overlaps(draws.codes, draws.first_cell, np.diff(loss.f), *tables)
         self.margins = np.zeros(draws.n_rows)
-        self.cost, self.limit = 0.0, capacity
+        self.cost, self.limit, self.rounding = 0.0, capacity, TOLERANCE * draws.n_rows
 
     def run(self, starts: int) -> Ints:
         # Time grows with the clusters in use, so the large ones are settled before the small.
         capacity = len(self.sizes)
         self.limit = min(capacity, (int(self.draws.n_clusters.max()) // WIDTH + 1) * WIDTH)
-        found = []
+        best, lowest, hits = self.labels, np.inf, 0
         for start in range(starts):
             self.start(from_draw=start % 2 == 0)
             self.descend()
-            found.append((self.cost, self.labels.copy()))
-        self.become(min(found, key=lambda each: each[0])[1])
+            if self.cost < lowest - self.rounding:
+                best, lowest, hits = self.labels.copy(), self.cost, 0
+            hits += self.cost < lowest + self.rounding
+            if hits >= max(3, starts // 4):
+                break
+        self.become(best)
         self.limit = capacity
         self.descend()
-        self.shake(patience=2 * starts)
+        self.shake(patience=max(8, starts // 2))
         self.descend()
         return self.labels
 
@@ -147,32 +151,33 @@ class _Search:
 
     def doubtful_rows(self) -> Ints:
         """The rows that came nearest to moving when last seen, and so are likeliest to move."""
-        return np.argsort(self.margins)[: max(32, self.draws.n_rows // 8)]
+        return np.argsort(self.margins)[: max(16, self.draws.n_rows // 8)]
 
     def descend(self) -> None:
         every_row = np.arange(self.draws.n_rows)
-        while self.improve(every_row) | self.merge():
+        self.merge()
+        while self.improve(every_row) or self.merge():
             doubtful = self.doubtful_rows()
             while self.improve(doubtful):
                 pass
 
     def merge(self) -> bool:
         """Merge pairs of clusters that gain by it, best first. True if there were any."""
-        used, pairs = np.flatnonzero(self.sizes), []
-        used = used[np.argsort(self.sizes[used], kind="stable")]
-        for position, small in enumerate(used[:-1]):
-            others = used[position + 1 :]
-            shared = np.zeros(len(others))
-            merged_overlap(self.counts, small, others, self.f, shared)
-            a, b = self.sizes[small], self.sizes[others]
-            change = self.f[a + b] - self.f[a] - self.f[b] - 2 * shared / self.draws.n_draws
-            if change.min() < -TOLERANCE * a:
-                pairs.append((change.min(), small, others[change.argmin()]))
+        used = np.flatnonzero(self.sizes > 1)  # a lone row merges by moving
+        used = used[np.argsort(-self.sizes[used], kind="stable")]
+        sizes, shared = self.sizes[used], np.zeros((len(used), len(used)))
+        merged_overlaps(self.counts, used, self.f, shared)
+        both = np.minimum(sizes[:, None] + sizes, self.draws.n_rows)
+        change = (
+            self.f[both] - self.f[sizes, None] - self.f[sizes] - 2 * shared / self.draws.n_draws
+        )
+        small, large = np.nonzero(np.tril(change < -self.rounding, -1))
         merged: set[int] = set()
-        for _, small, large in sorted(pairs):
-            if merged.isdisjoint((small, large)):
-                merged.update((small, large))
-                self.move(np.flatnonzero(self.labels == small), large)
+        for pair in np.argsort(change[small, large], kind="stable"):
+            source, target = used[small[pair]], used[large[pair]]
+            if merged.isdisjoint((source, target)):
+                merged.update((source, target))
+                self.move(np.flatnonzero(self.labels == source), target)
         return bool(merged)
 
     def shake(self, patience: int) -> None:
@@ -185,7 +190,7 @@ class _Search:
             for _ in range(3):
                 if np.array_equal(self.labels, labels) or not self.improve(rows):
                     break
-            if self.cost < cost - TOLERANCE * self.draws.n_rows:
+            if self.cost < cost - self.rounding:
                 failures = 0
                 continue
             self.become(labels)

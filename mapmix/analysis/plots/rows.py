@@ -1,0 +1,207 @@
+"""Scatter plots of the rows, coloured by cluster."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+
+from mapmix.analysis.draws import as_draws, cluster_numbers, rows_by_cluster
+from mapmix.analysis.losses import aligned_labels
+from mapmix.analysis.plots import style
+from mapmix.analysis.uncertainty import chosen_estimate, membership
+from mapmix.arrays import Floats, Ints
+from mapmix.models.data import Table, as_table
+
+Columns = Sequence[int | str] | None
+LONGEST_LEGEND = 10  # past this the colours repeat, and names go on the clusters themselves
+
+
+def pick_columns(table: Table, labels: Ints, columns: Columns, at_most: int) -> list[int]:
+    """The positions of the columns asked for, or of those that tell the clusters apart best."""
+    if columns is None:
+        centred = np.nan_to_num(table.values - np.nanmean(table.values, axis=0))
+        members = rows_by_cluster(labels)
+        between = sum(len(rows) * centred[rows].mean(axis=0) ** 2 for rows in members)
+        share = between / np.maximum((centred**2).sum(axis=0), np.finfo(float).tiny)
+        return sorted(np.argsort(-share, kind="stable")[:at_most].tolist())
+    asked = [columns] if isinstance(columns, str | int) else list(columns)
+    known = {name: j for j, column in enumerate(table.columns) for name in (j, column)}
+    if not asked or not known.keys() >= set(asked):
+        raise ValueError(f"columns must be among {list(table.columns)}; got {asked}")
+    return [known[column] for column in asked]
+
+
+def _plane(table: Table, labels: Ints, columns: Columns) -> Table:
+    """Two coordinates a row: two columns, or one and the row's number."""
+    picked = pick_columns(table, labels, columns, 2)
+    if len(picked) > 2:
+        raise ValueError("this plot shows one or two columns; mm.plots.pairs shows more")
+    values, names = table.values[:, picked], tuple(table.columns[j] for j in picked)
+    if len(picked) == 1:
+        return Table(np.column_stack([values, np.arange(len(values))]), (*names, "row"))
+    return Table(values, names)
+
+
+def _shown_rows(labels: Ints, about: int) -> list[Ints]:
+    """Each cluster's part of one random sample of the rows, with small clusters kept whole."""
+    turn = np.random.default_rng(0).permutation(len(labels))
+    return [
+        rows[(turn[rows] < about) | (np.arange(len(rows)) < 20)] for rows in rows_by_cluster(labels)
+    ]
+
+
+def _scatter(ax: Axes, points: Floats, shown: list[Ints], growth: Floats | None = None) -> None:
+    """Large clusters first, so that they do not hide the small."""
+    look = style.point_style(sum(map(len, shown)))
+    for cluster in np.argsort([-len(rows) for rows in shown], kind="stable"):
+        rows = shown[cluster]
+        if len(rows):
+            ax.scatter(
+                points[rows, 0],
+                points[rows, 1],
+                color=style.cluster_colour(cluster),
+                marker=style.cluster_marker(cluster),
+                **(look if growth is None else look | {"s": look["s"] * growth[rows]}),
+            )
+
+
+def _key(names: Any) -> list[Line2D]:
+    return [
+        Line2D(
+            [],
+            [],
+            linestyle="",
+            color=style.cluster_colour(cluster),
+            marker=style.cluster_marker(cluster),
+            label=style.literal(name),
+        )
+        for cluster, name in enumerate(names)
+    ]
+
+
+def _write_names(ax: Axes, points: Floats, shown: list[Ints], names: Any) -> None:
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    for cluster in np.argsort([-len(rows) for rows in shown], kind="stable")[:40]:
+        seen = points[shown[cluster]]
+        seen = seen[~np.isnan(seen).any(axis=1)]
+        if len(seen):
+            x, y = np.median(seen, axis=0)
+            name = style.literal(names[cluster])
+            ax.text(x, y, name, ha="center", va="center", size="small", path_effects=halo)
+
+
+def _name_axes(ax: Axes, plane: Table) -> None:
+    ax.set(xlabel=style.literal(plane.columns[0]), ylabel=style.literal(plane.columns[1]))
+
+
+def _data_of(result: Any, X: Any) -> Table:
+    if X is None and not hasattr(result, "model"):
+        raise ValueError("these labels come without their data; pass the table as X")
+    return as_table(result.data if X is None else X, allow_missing=True)
+
+
+def uncertainty(
+    posterior: Any,
+    estimate: Any = None,
+    *,
+    X: Any = None,
+    columns: Columns = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The rows by cluster, each the larger the likelier it is to belong to another.
+
+    ``X`` is needed with bare draws. The default columns are the two that tell the clusters
+    apart best.
+    """
+    draws, table = as_draws(posterior), _data_of(posterior, X)
+    if len(table.values) != draws.n_rows:
+        raise ValueError(f"X has {len(table.values):,} rows, and the draws {draws.n_rows:,}")
+    names, labels = chosen_estimate(draws, estimate)
+    plane = _plane(table, labels, columns)
+    doubt = 1 - membership(draws, labels)[np.arange(len(labels)), labels]
+    ax, shown = style.axes_or_new(ax), _shown_rows(labels, 10_000)
+    _scatter(ax, plane.values, shown, growth=0.35 + 10 * doubt)
+    if len(names) <= LONGEST_LEGEND:
+        ax.legend(handles=_key(names), title="cluster", frameon=False, loc=(1.01, 0.3))
+    else:
+        _write_names(ax, plane.values, shown, names)
+    _name_axes(ax, plane)
+    ax.set_title("Larger points are likelier to belong to another cluster", size="medium")
+    return ax
+
+
+def _grid(ax: Any, n_rows: int, n_columns: int, side: float, **sharing: Any) -> Any:
+    if ax is None:
+        size = (side * n_columns + 0.8, side * n_rows + 0.3)
+        _, ax = plt.subplots(n_rows, n_columns, figsize=size, squeeze=False, **sharing)
+    elif np.size(ax) != n_rows * n_columns:
+        raise ValueError(f"ax must hold {n_rows * n_columns} axes; it holds {np.size(ax)}")
+    return np.reshape(ax, (n_rows, n_columns))
+
+
+def pairs(X: Any, estimate: Any, *, columns: Columns = None, ax: Any = None) -> Any:
+    """Every pair of columns, with stacked histograms on the diagonal. Returns the square of axes.
+
+    Of more than six columns, the default is the six that tell the clusters apart best.
+    """
+    table = as_table(X, allow_missing=True)
+    names, labels = cluster_numbers(estimate, len(table.values))
+    picked = pick_columns(table, labels, columns, 6)
+    table = Table(table.values[:, picked], tuple(table.columns[j] for j in picked))
+    size, shown = len(table.columns), _shown_rows(labels, 3000)
+    axes = _grid(ax, size, size, max(1.6, 4.5 / size), layout="constrained")
+    for (i, j), panel in np.ndenumerate(axes):
+        if j > i:
+            panel.set_axis_off()
+            continue
+        style.axes_or_new(panel).locator_params(nbins=4)
+        if i == j:
+            _stacked_histogram(panel, table.values[:, j], labels)
+        else:
+            _scatter(panel, table.values[:, [j, i]], shown)
+            panel.sharex(axes[j, j])
+        panel.tick_params(labelbottom=i == size - 1, labelleft=j == 0, labelsize="small")
+        panel.set_xlabel(style.literal(table.columns[j]) if i == size - 1 else "")
+        panel.set_ylabel(style.literal(table.columns[i]) if j == 0 < i else "")
+    key = _key(names[:40])
+    place = {"ncols": -(-len(key) // 10), "columnspacing": 0.3, "handletextpad": 0}
+    legend = axes[0, -1].legend(handles=key, title="cluster", frameon=False, loc=1, **place)
+    legend.set_in_layout(False)
+    return axes
+
+
+def _stacked_histogram(ax: Axes, values: Floats, labels: Ints) -> None:
+    seen = ~np.isnan(values)
+    edges = np.histogram_bin_edges(values[seen], int(np.clip(len(values) ** 0.5, 10, 50)))
+    below = np.zeros(len(edges))
+    for cluster, rows in enumerate(rows_by_cluster(labels)):
+        top = below + np.append(np.histogram(values[rows[seen[rows]]], edges)[0], 0)
+        ax.fill_between(edges, below, top, step="post", color=style.cluster_colour(cluster), lw=0)
+        below = top
+    ax.set(yticks=[], ylim=(0, None))
+
+
+def estimates(comparison: Any, *, X: Any = None, columns: Columns = None, ax: Any = None) -> Any:
+    """Clusterings side by side, with matching clusters in one colour. Returns the axes.
+
+    ``comparison`` is a result of ``mm.compare_estimates``, or a dict of names and clusterings
+    together with ``X``. The colours follow the one named "VI", or else the first.
+    """
+    named = getattr(comparison, "estimates", comparison)
+    if not isinstance(named, Mapping) or not named:
+        raise ValueError("pass a result of mm.compare_estimates, or a dict of clusterings")
+    table = _data_of(comparison, X)
+    _, reference = cluster_numbers(named.get("VI", next(iter(named.values()))), len(table.values))
+    plane = _plane(table, reference, columns)
+    axes = _grid(ax, 1, len(named), 3.0, sharex=True, sharey=True, layout="constrained")[0]
+    for panel, (name, estimate) in zip(axes, named.items(), strict=True):
+        labels = aligned_labels(estimate, reference)
+        _scatter(style.axes_or_new(panel), plane.values, _shown_rows(labels, 5000))
+        panel.set_title(f"{style.literal(name)}, K = {len(np.unique(labels))}", size="medium")
+        _name_axes(panel, plane)
+        panel.label_outer()
+    return axes
