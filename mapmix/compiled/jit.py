@@ -72,15 +72,17 @@ def compiled_methods(cls: Class) -> Class:
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and not name.startswith("_"):
             if name not in _methods:
-                _dispatch_on_class(name)
+                _dispatch_on_class(name, inspect.signature(method))
             _methods[name][cls] = method
     return cls
 
 
-def _dispatch_on_class(name: str) -> None:
+def _dispatch_on_class(name: str, signature: inspect.Signature) -> None:
+    """Methods of one name must take the same number of arguments in every class."""
     by_class = _methods[name] = {}
 
     def choose(self: Any, *arguments: Any) -> Callable[..., Any] | None:
         return by_class.get(self.instance_class)
 
+    choose.__signature__ = signature  # type: ignore[attr-defined]
     overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(choose)

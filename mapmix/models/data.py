@@ -47,7 +47,7 @@ def as_table(X: Any, *, allow_missing: bool = False) -> Table:
 
 
 def _convert(X: Any) -> Table:
-    cells = X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+    cells = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
     if cells.ndim == 1:
         cells = cells[:, None]
     if cells.ndim != 2 or cells.size == 0:

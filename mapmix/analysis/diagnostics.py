@@ -1,0 +1,111 @@
+"""Can the draws be trusted? R-hat and effective sample sizes of label-free quantities.
+
+Labels themselves cannot be diagnosed: cluster 2 of one draw is not cluster 2 of the next.
+"""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mapmix.arrays import Floats
+from mapmix.inference.chain import QUANTITIES
+from mapmix.inference.results import Posterior
+
+# The thresholds of Vehtari et al. (2021), Bayesian Analysis 16.
+HIGHEST_R_HAT, LEAST_ESS_A_CHAIN = 1.01, 100
+_LEAST_DRAWS = 8
+_WORDS = {
+    "n_clusters": "the number of clusters",
+    "log_joint": "the log joint",
+    "entropy": "the entropy",
+    "largest_share": "the largest cluster's share",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """``table`` has a row for each quantity: mean, sd, r_hat, ess_bulk, ess_tail and a note."""
+
+    table: pd.DataFrame
+    converged: bool
+    verdict: str
+
+    def __repr__(self) -> str:
+        return f"{self.table.round(3).to_string()}\n\n{self.verdict}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.table.round(3).to_html()}<p>{escape(self.verdict)}</p>"
+
+
+def diagnose(post: Posterior) -> Diagnosis:
+    """Check the chains with ArviZ, and say in plain words what to do."""
+    table = pd.DataFrame.from_dict(
+        {name: _diagnose_one(getattr(post, name)) for name in QUANTITIES}, orient="index"
+    )
+    problem = _problem(table, *post.n_clusters.shape)
+    return Diagnosis(table, problem is None, problem or _reassurance(table, len(post.n_clusters)))
+
+
+def _diagnose_one(draws: Floats) -> dict[str, Any]:
+    row: dict[str, Any] = dict.fromkeys(("mean", "sd", "r_hat", "ess_bulk", "ess_tail"), np.nan)
+    if draws.shape[1] < _LEAST_DRAWS:
+        return row | {"note": "too few draws"}
+    # One partition's score varies in its last digits, which ranks would take seriously.
+    draws = np.round(draws - draws[0, 0], 6) + draws[0, 0]
+    row |= {"mean": draws.mean(), "sd": draws.std()}
+    if np.ptp(draws) == 0:
+        return row | {"r_hat": 1.0, "note": "constant"}
+    if not np.ptp(draws, axis=1).any():
+        return row | {"r_hat": np.inf, "note": "stuck"}
+
+    import arviz as az
+
+    chains = draws if len(draws) > 1 else draws[:, : draws.shape[1] // 2 * 2].reshape(2, -1)
+    with np.errstate(all="ignore"):
+        # Folding a quantity that takes two values equally often leaves a constant.
+        r_hat = np.fmax(az.rhat(chains, method="z_scale"), az.rhat(chains, method="folded"))
+        ess = {
+            "ess_bulk": az.ess(draws),
+            "ess_tail": az.ess(draws, method="tail", prob=(0.05, 0.95)),
+        }
+    return row | {"r_hat": float(r_hat), "note": ""} | {k: float(v) for k, v in ess.items()}
+
+
+def _problem(table: pd.DataFrame, n_chains: int, n_draws: int) -> str | None:
+    longer = "Run longer with mm.sample_more(post)."
+    if n_draws < _LEAST_DRAWS:
+        return f"{n_draws} draws a chain are too few to judge. {longer}"
+    worst, r_hat = _WORDS[table.r_hat.idxmax()], table.r_hat.max()
+    if r_hat > 1.1:
+        how = "each is stuck at its own value" if r_hat > 1e3 else f"R-hat {r_hat:.2f}"
+        return (
+            f"The chains disagree about {worst} ({how}), so posterior probabilities cannot be "
+            f"trusted yet. {longer} The MAP partition from mm.find_map does not need them to agree."
+        )
+    if r_hat > HIGHEST_R_HAT:
+        return (
+            f"The chains nearly agree, but R-hat for {worst} is {r_hat:.3f}, above "
+            f"{HIGHEST_R_HAT}. Probabilities are rough. {longer}"
+        )
+    if (ess := table.ess_bulk.min()) < (wanted := LEAST_ESS_A_CHAIN * max(n_chains, 2)):
+        return (
+            f"The chains agree, but hold only {ess:.0f} effective draws of "
+            f"{_WORDS[table.ess_bulk.idxmin()]}, where {wanted} are advised. {longer}"
+        )
+    return None
+
+
+def _reassurance(table: pd.DataFrame, n_chains: int) -> str:
+    if (table.note == "constant").all():
+        return "Every draw of every chain has the same clusters and score: the chains saw no doubt."
+    subject = "The chains agree" if n_chains > 1 else "The two halves of the only chain agree"
+    verdict = (
+        f"{subject} (R-hat at most {table.r_hat.max():.3f}), with at least "
+        f"{table.ess_bulk.min():.0f} effective draws of each quantity."
+    )
+    if table.note["n_clusters"] == "constant":
+        verdict += f" Every draw has {table['mean']['n_clusters']:.0f} cluster(s)."
+    return verdict

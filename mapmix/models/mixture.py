@@ -1,0 +1,59 @@
+"""A Bayesian mixture with its weights and cluster parameters integrated out."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mapmix.models.component import Component
+from mapmix.models.data import Table, as_labels, as_table
+from mapmix.models.normal_inverse_wishart import NormalInverseWishart
+from mapmix.models.partition_priors import CRP, PartitionPrior
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A family for the rows of a cluster, and a prior on the partition into clusters.
+
+    >>> import mapmix as mm
+    >>> model = mm.Mixture(mm.Normal(mu0=0, psi0=9, sigma0=1), mm.CRP(alpha=1))
+    >>> round(model.log_joint([-3.1, -2.7, 3.0], labels=[0, 0, 1]), 3)
+    -8.155
+    """
+
+    component: Component = field(default_factory=NormalInverseWishart)
+    partition_prior: PartitionPrior = field(default_factory=CRP)
+
+    def __post_init__(self) -> None:
+        for name, kind, example in (
+            ("component", Component, "mm.NormalInverseWishart()"),
+            ("partition_prior", PartitionPrior, "mm.CRP()"),
+        ):
+            if not isinstance(value := getattr(self, name), kind):
+                raise ValueError(f"{name} must be one such as {example}, not {value!r}")
+
+    def for_table(self, table: Table) -> "Mixture":
+        """This model, checked against the table and with its values at the table's full width."""
+        return replace(self, component=self.component.for_table(table))
+
+    def require_hyperparameters(self) -> None:
+        if left_out := self.component.left_out:
+            raise ValueError(
+                f"the model has no value for {', '.join(left_out)}: give them, or use the model "
+                "that mm.learn(X, model) returns, or a result's .model"
+            )
+
+    def log_joint(self, X: Any, labels: Any) -> float:
+        """log p(partition) + the sum over clusters of log f_k(rows), with every constant."""
+        self.require_hyperparameters()
+        table = as_table(X)
+        labels = as_labels(labels, len(table.values))
+        marginals = self.component.for_table(table).log_marginals(table.values, labels)
+        return self.partition_prior.log_probability(labels) + float(marginals.sum())
+
+
+def as_mixture(model: Mixture | Component | None) -> Mixture:
+    """None is the default model, and a bare component gets the default partition prior."""
+    if isinstance(model, Mixture):
+        return model
+    if model is None or isinstance(model, Component):
+        return Mixture() if model is None else Mixture(model)
+    raise ValueError(f"model must be an mm.Mixture, not {model!r}")
