@@ -1,11 +1,11 @@
 """Summaries of label draws, against enumeration and the textbook definitions."""
 
-from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray as xr
+from enumeration import all_partitions
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -19,14 +19,6 @@ quick = settings(derandomize=True, deadline=None, max_examples=40)
 small_draws = arrays(
     np.int64, st.tuples(st.integers(1, 12), st.integers(1, 7)), elements=st.integers(-1, 2)
 )
-
-
-@cache
-def all_partitions(n):
-    found = [[0]]
-    for _ in range(n - 1):
-        found = [[*each, label] for each in found for label in range(max(each) + 2)]
-    return np.array(found)
 
 
 def together(labels):

@@ -2,13 +2,59 @@
 
 from typing import Any
 
+import numpy as np
+
+from mapmix.analysis import prediction
+from mapmix.analysis.draws import evenly_spaced
+from mapmix.arrays import Floats
 from mapmix.inference.chain import QUANTITIES
 from mapmix.inference.results import Posterior
 
+MOST_TERMS = 2**25  # of the pointwise log likelihood: 256 MiB, of which ArviZ makes several copies
 
-def to_arviz(post: Posterior) -> Any:
-    """The label-free quantities of every draw: an InferenceData, or a DataTree from ArviZ 1 on."""
+
+def to_arviz(post: Posterior, *, log_likelihood: bool = True) -> Any:
+    """An InferenceData or, from ArviZ 1 on, a DataTree.
+
+    Its posterior holds the label-free quantities of every draw. The pointwise log likelihood, for
+    ``az.loo`` and ``az.compare``, is that of the stored draws, thinned if it would pass 256 MiB.
+    """
     import arviz as az
+    import xarray as xr
 
-    groups = {"posterior": {name: getattr(post, name) for name in QUANTITIES}}
-    return az.from_dict(**groups) if az.__version__.startswith("0.") else az.from_dict(groups)
+    n_chains, n_draws = post.n_clusters.shape
+    n_stored, n_rows = post.labels.shape[1:]
+    chains, rows = np.arange(n_chains), np.arange(n_rows)
+    groups = {
+        "posterior": xr.Dataset(
+            {name: (("chain", "draw"), getattr(post, name)) for name in QUANTITIES},
+            {"chain": chains, "draw": np.arange(n_draws)},
+        ),
+        "observed_data": xr.Dataset(
+            {"X": (("row", "column"), post.data.values)},
+            {"row": rows, "column": list(post.data.columns)},
+        ),
+    }
+    if log_likelihood and n_stored:
+        kept = evenly_spaced(n_stored, max(MOST_TERMS // (n_chains * n_rows), 25))
+        terms = prediction.log_likelihood(post, draws=len(kept))
+        _untie_lowest(terms)
+        groups["log_likelihood"] = xr.Dataset(
+            {"X": (("chain", "draw", "row"), terms)},
+            {"chain": chains, "draw": kept * post.thin, "row": rows},
+        )
+    if az.__version__.startswith("0."):
+        return az.InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)
+
+
+def _untie_lowest(terms: Floats) -> None:
+    """Spread the repeats of each row's lowest term evenly over the ninth decimal place.
+
+    Partitions recur, so terms do. If one value fills the tail that PSIS fits, ArviZ 1 fails and
+    ArviZ 0.x reports an infinite Pareto k, though such weights are bounded and so the safest.
+    """
+    terms.round(11, out=terms)
+    n_chains, n_draws, _ = terms.shape
+    steps = np.linspace(0, 1e-9, n_chains * n_draws).reshape(n_chains, n_draws, 1)
+    np.subtract(terms, steps, out=terms, where=terms == terms.min(axis=(0, 1)))

@@ -43,15 +43,24 @@ def point_estimate(
 ) -> PointEstimate:
     """The clustering that minimises the expected variation of information or Binder loss.
 
-    Args:
-        posterior: a result of ``mm.sample``, a result of ``pm.sample`` with a variable "labels",
-            or integers of shape (draw, row) or (chain, draw, row).
-        loss: "vi" (in bits) or "binder" (scaled by the square of the number of rows).
-        max_clusters: the most clusters allowed. Binder's loss likes to leave each doubtful row
-            alone, so the default is 64, or twice the most in any draw if that is more.
-        starts: the most searches; they end once a quarter agree on the best. The default falls from 16 to 4 as the input grows.
-        seed: for the search. It is fixed by default, so the same draws give the same answer.
+    Parameters
+    ----------
+    posterior
+        A result of ``mm.sample``, a result of ``pm.sample`` with a variable "labels", or integers
+        of shape (draw, row) or (chain, draw, row).
+    loss
+        "vi" (in bits) or "binder" (scaled by the square of the number of rows).
+    max_clusters
+        Binder's loss likes to leave each doubtful row alone, so there is a limit: by default 64,
+        or twice the most in any draw if that is more.
+    starts
+        The most searches to run; they end early once several agree. The default falls from 16 to
+        4 as the input grows.
+    seed
+        For the search. It is fixed by default, so the same draws give the same answer.
 
+    Examples
+    --------
     >>> estimate = point_estimate([[0, 0, 1, 1], [5, 5, 2, 2], [0, 0, 0, 1]])
     >>> estimate.labels, round(estimate.expected_loss, 3)
     (array([0, 0, 1, 1]), 0.396)

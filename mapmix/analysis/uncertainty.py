@@ -134,6 +134,11 @@ def check_level(level: float) -> None:
         raise ValueError(f"level must be above 0 and at most 1, such as 0.95; got {level!r}")
 
 
+def central_interval(samples: Floats, level: float) -> Floats:
+    """The lower and upper ends, from samples along the first axis."""
+    return np.asarray(np.quantile(samples, [(1 - level) / 2, (1 + level) / 2], axis=0))
+
+
 def credible_ball(
     posterior: Any, estimate: Any = None, *, level: float = 0.95, loss: str | None = None
 ) -> CredibleBall:

@@ -1,5 +1,6 @@
 from .chains import ranks as ranks
 from .chains import trace as trace
+from .densities import density as density
 from .partitions import membership as membership
 from .partitions import n_clusters as n_clusters
 from .partitions import similarity as similarity

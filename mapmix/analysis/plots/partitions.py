@@ -18,6 +18,14 @@ def n_clusters(posterior: Any, *, ax: Axes | None = None) -> Axes:
     found = uncertainty.n_clusters_posterior(posterior)
     ax = axes_or_new(ax)
     ax.bar(found.index, found.to_numpy(), color=cluster_colour(0), label="posterior")
+    if hasattr(posterior, "best_visited"):
+        prior = posterior.model.partition_prior.n_clusters_pmf(posterior.labels.shape[-1])
+        # The prior's bulk is shown too, unless it lies so far out as to squash the posterior.
+        bulk = int(np.searchsorted(np.cumsum(prior), 0.99))
+        last = max(found.index[-1] + 1, min(bulk, 4 * found.index[-1] + 10))
+        shown = prior[1 : last + 1]
+        ax.plot(np.arange(1, len(shown) + 1), shown, ".-", color=INK, linewidth=1, label="prior")
+        ax.legend(frameon=False)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="number of clusters", ylabel="probability")
     return ax

@@ -16,7 +16,7 @@ from mapmix.analysis.uncertainty import chosen_estimate, membership
 from mapmix.arrays import Floats, Ints
 from mapmix.models.data import Table, as_table
 
-Columns = Sequence[int | str] | None
+Columns = Sequence[int | str] | int | str | None
 LONGEST_LEGEND = 10  # past this the colours repeat, and names go on the clusters themselves
 
 

@@ -1,0 +1,98 @@
+"""The posterior predictive density over the data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mapmix.analysis.draws import evenly_spaced
+from mapmix.analysis.fitted import Fit, as_fit
+from mapmix.analysis.plots.rows import Columns, pick_columns
+from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, literal, point_style
+from mapmix.analysis.prediction import predictive_density
+from mapmix.arrays import Floats
+
+_GREY, _DRAWS = "#C8C8C8", 300
+
+
+def density(
+    posterior: Any, columns: Columns = None, *, level: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """One column's predictive density and credible band, or the contours of two columns.
+
+    The default is the column that tells the clusters apart best. The contours enclose 50%, 80%
+    and 95% of the predictive probability within the picture.
+    """
+    fit = as_fit(posterior)
+    picked = pick_columns(posterior.data, posterior.best_visited.labels, columns, 1)
+    if len(picked) > 2:
+        raise ValueError("this plot shows one or two columns")
+    ax = axes_or_new(ax)
+    if len(picked) == 1:
+        _draw_curve(ax, posterior, fit, picked[0], level)
+    else:
+        _draw_contours(ax, posterior, fit, picked)
+    ax.set_xlabel(literal(fit.columns[picked[0]]))
+    return ax
+
+
+def _with_gaps(fit: Fit, columns: list[int], values: Floats) -> Floats:
+    rows = np.full((len(values), len(fit.columns)), np.nan)
+    rows[:, columns] = values.reshape(len(values), -1)
+    return rows
+
+
+def _supports(fit: Fit, column: int, values: Floats) -> bool:
+    try:
+        fit.new_rows(_with_gaps(fit, [column], values))
+    except ValueError:
+        return False
+    return True
+
+
+def _grid(fit: Fit, column: int, size: int) -> tuple[Floats, bool]:
+    """Values of a column that the family allows, and whether they are discrete."""
+    values = np.unique(fit.X[:, column])
+    low, high = values[[0, -1]]
+    for margin in (0.08 * (high - low) or 1.0, 0.0):
+        grid = np.linspace(low - margin, high + margin, size)
+        if high + margin > low and _supports(fit, column, grid + (grid[1] - grid[0]) / np.pi):
+            return grid, False
+    whole = np.unique(np.linspace(low, high, size).round())
+    return (whole if _supports(fit, column, whole) else values), True
+
+
+def _draw_curve(ax: Axes, posterior: Any, fit: Fit, column: int, level: float) -> None:
+    grid, discrete = _grid(fit, column, 400)
+    rows, values, blue = _with_gaps(fit, [column], grid), fit.X[:, column], cluster_colour(0)
+    found: Any = predictive_density(
+        posterior, rows, level=level, draws=fit.affordable(None, _DRAWS)
+    )
+    band = f"{100 * level:g}% credible band"
+    if discrete:
+        seen, counts = np.unique(values, return_counts=True)
+        ax.bar(seen, counts / len(values), color=_GREY, label="data")
+        ax.plot(grid, found.density, "o", markersize=3, color=blue, label="posterior predictive")
+        ax.vlines(grid, found.lower, found.upper, color=blue, alpha=0.6, label=band)
+    else:
+        bins = int(np.clip(2 * len(values) ** 0.5, 10, 120))
+        ax.hist(values, bins, density=True, histtype="stepfilled", color=_GREY, label="data")
+        ax.plot(grid, found.density, color=blue, label="posterior predictive")
+        ax.fill_between(grid, found.lower, found.upper, color=blue, alpha=0.3, lw=0, label=band)
+    ax.set_ylabel("probability" if discrete else "density")
+    ax.legend(frameon=False, fontsize="small", ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
+
+
+def _draw_contours(ax: Axes, posterior: Any, fit: Fit, columns: list[int]) -> None:
+    x, y = np.meshgrid(*(_grid(fit, column, 80)[0] for column in columns))
+    rows = _with_gaps(fit, columns, np.column_stack([x.ravel(), y.ravel()]))
+    heights = predictive_density(posterior, rows, level=None, draws=100).density
+    descending = np.sort(heights)[::-1]
+    enclosed = np.cumsum(descending) / descending.sum()
+    shares = {descending[np.searchsorted(enclosed, p)]: f"{p:.0%}" for p in (0.95, 0.8, 0.5)}
+    shown = fit.X[evenly_spaced(len(fit.X), 10_000)][:, columns]
+    ax.scatter(shown[:, 0], shown[:, 1], color="#999999", **point_style(len(shown)))
+    lines = ax.contour(x, y, heights.reshape(x.shape), list(shares), colors=INK, linewidths=1)
+    if len(lines.get_paths()[-1].to_polygons()) <= 6:
+        ax.clabel(lines, fmt=shares, fontsize="x-small")
+    ax.set_ylabel(literal(fit.columns[columns[1]]))
