@@ -36,3 +36,6 @@ from .models.partition_priors import MFM as MFM
 from .models.partition_priors import FiniteDirichlet as FiniteDirichlet
 from .models.partition_priors import Gamma as Gamma
 from .models.partition_priors import PitmanYor as PitmanYor
+from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
+from .inference.em.fit import fit_block_mixture as fit_block_mixture
+from .inference.em.result import BlockMixtureFit as BlockMixtureFit

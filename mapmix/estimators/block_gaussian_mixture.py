@@ -1,0 +1,165 @@
+"""The scikit-learn estimator for block-diagonal Gaussian mixtures."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mapmix.arrays import Floats, Ints
+from mapmix.estimators.inputs import read_table
+from mapmix.inference.em.fit import fit_block_mixture
+from mapmix.inference.em.result import BlockMixtureFit
+
+
+class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """A Gaussian mixture in which groups of columns are independent within each cluster.
+
+    It chooses the number of clusters, the groups and each group's covariance model by BIC. With
+    ``blocks="single", standardize=False`` its models are mclust's. Missing cells are marginalised.
+
+    Parameters
+    ----------
+    n_components : int, range or None
+        The numbers of components to try. None starts with 1 to 9, and widens as needed.
+    blocks : "search", "single" or lists of columns
+        The partition of the columns, by position or name.
+    covariance : str, list of str or None
+        A spectral model such as "VVV"; with lists of columns, one for each block; otherwise the
+        models to choose among. None means all 14.
+    standardize : bool
+        Whether models such as "equal shape" refer to standardised columns, which makes the clusters
+        independent of the columns' units. Results are in the data's own units either way.
+    equal_weights : bool
+        Whether all components have weight 1 / K.
+    criterion : "bic" or "icl"
+        ICL charges for overlap between components too.
+    init : labels or None
+        Starting labels, which are then the only start.
+    n_init : int
+        Random starts to add to the usual ones, none of which is random.
+    tol : float
+        EM stops when the log likelihood gains less than this a row. 0 runs ``max_iter`` iterations.
+    max_iter : int
+        The most iterations in one run of EM.
+    n_jobs : int or None
+        Workers, as in joblib. The result does not depend on them.
+    random_state : int, generator or None
+        Seeds the random starts and ``sample``.
+
+    Attributes
+    ----------
+    result_ : BlockMixtureFit
+        The whole result, with the table of models tried and the spectral decompositions.
+    labels_ : array of shape (row,)
+        Each row's most probable component; -1 for a wholly empty row.
+    n_clusters_, weights_, means_, covariances_
+        The mixture, largest component first.
+    log_likelihood_, n_parameters_, bic_, icl_
+        BIC is 2 log L - k log n, so that larger is better.
+    blocks_ : list of lists of int
+        The finest groups of columns that are independent within clusters.
+    structure_ : list of (columns, model)
+        The groups as fitted, each with its spectral model.
+    constant_columns_, dependent_columns_ : list of int
+        The columns set aside.
+    notes_ : list of str
+        What a reader of the result should know, in plain words.
+
+    Examples
+    --------
+    >>> from mapmix import datasets
+    >>> BlockGaussianMixture().fit(datasets.load("iris")).n_clusters_
+    3
+    """
+
+    def __init__(
+        self,
+        n_components: Any = None,
+        *,
+        blocks: Any = "search",
+        covariance: Any = None,
+        standardize: bool = True,
+        equal_weights: bool = False,
+        criterion: str = "bic",
+        init: Any = None,
+        n_init: int = 0,
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.blocks = blocks
+        self.covariance = covariance
+        self.standardize = standardize
+        self.equal_weights = equal_weights
+        self.criterion = criterion
+        self.init = init
+        self.n_init = n_init
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit and select. A row of weight 2 counts as two copies of it."""
+        settings = self.get_params()
+        settings["seed"] = settings.pop("random_state")
+        table = read_table(self, X, fitting=True)
+        return self._adopt(fit_block_mixture(table, sample_weight=sample_weight, **settings))
+
+    @classmethod
+    def from_result(cls, result: BlockMixtureFit) -> Self:
+        """The fitted estimator for a result, such as one loaded from a file."""
+        estimator = cls(
+            standardize=result.standardize,
+            equal_weights=result.equal_weights,
+            criterion=result.criterion,
+        )
+        estimator.n_features_in_ = len(result.columns)
+        if result.columns != tuple(f"x{j}" for j in range(len(result.columns))):
+            estimator.feature_names_in_ = np.array(result.columns, dtype=object)
+        return estimator._adopt(result)
+
+    def _adopt(self, result: BlockMixtureFit) -> Self:
+        self.result_, self.labels_, self.n_clusters_ = result, result.labels, result.n_clusters
+        self.weights_, self.means_ = result.weights, result.means
+        self.covariances_ = result.covariances
+        self.log_likelihood_, self.n_parameters_ = result.log_likelihood, result.n_parameters
+        self.bic_, self.icl_ = result.bic, result.icl
+        self.blocks_, self.structure_ = result.blocks, list(result.structure)
+        self.constant_columns_ = list(result.constant_columns)
+        self.dependent_columns_ = list(result.dependent_columns)
+        self.n_iter_, self.converged_ = result.n_iter, result.converged
+        self.notes_ = list(result.notes)
+        return self
+
+    def predict(self, X: Any) -> Ints:
+        """Each row's most probable component; -1 for a wholly empty row."""
+        table = read_table(self, X, fitting=False)
+        return self.result_.predict(table)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Membership probabilities of shape (row, component); NaN for a wholly empty row."""
+        table = read_table(self, X, fitting=False)
+        return self.result_.predict_proba(table)
+
+    def score_samples(self, X: Any) -> Floats:
+        """The log density of each row's observed cells."""
+        table = read_table(self, X, fitting=False)
+        return self.result_.score_samples(table)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log density of the rows."""
+        return float(np.average(self.score_samples(X), weights=sample_weight))
+
+    def sample(self, n_samples: int = 1) -> tuple[Floats, Ints]:
+        """Rows drawn from the mixture, and the component of each."""
+        check_is_fitted(self)
+        return self.result_.sample(n_samples, self.random_state)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,87 @@
+"""The EM loop."""
+
+import math
+from typing import NamedTuple
+
+from mapmix.arrays import Floats
+from mapmix.compiled.jit import compiled, inlined
+from mapmix.inference.em.expectation import expect
+from mapmix.inference.em.maximisation import fit_block
+from mapmix.inference.em.state import Floor, Gaussians, Layout, Moments, Rows, Scratch
+
+EMPTY = 1e-6  # a component with less support than this has vanished
+PATIENCE = 20  # a run is given up if this many times its last gain would not reach its rival
+
+
+class Stopping(NamedTuple):
+    """EM stops at a gain below ``tol`` a row, at ``max_iter``, or out of reach of ``rival``."""
+
+    tol: float
+    max_iter: int
+    rival: float = -math.inf  # a log likelihood
+
+
+@compiled
+def iterate(
+    rows: Rows,
+    layout: Layout,
+    floor: Floor,
+    equal_weights: bool,
+    shared: bool,
+    warm: bool,
+    stopping: Stopping,
+    moments: Moments,
+    gaussians: Gaussians,
+    scratch: Scratch,
+    work: Floats,
+) -> tuple[float, float, int, bool]:
+    """Alternate M and E from ``moments``, updating them and ``gaussians``.
+
+    Returns the log likelihood (NaN on collapse), the sum of log largest responsibilities, the
+    number of iterations, and whether they converged.
+    """
+    log_likelihood, log_certainty = -math.inf, 0.0
+    for done in range(1, stopping.max_iter + 1):
+        if not _maximise(layout, floor, equal_weights, warm or done > 1, moments, gaussians, work):
+            return math.nan, math.nan, done, False
+        before = log_likelihood
+        log_likelihood, log_certainty = expect(
+            rows, layout, layout.first, gaussians, shared, scratch, moments, work[:0]
+        )
+        gain = log_likelihood - before
+        if abs(gain) < stopping.tol * rows.total_weight:
+            return log_likelihood, log_certainty, done, True
+        if log_likelihood + PATIENCE * gain < stopping.rival:
+            return log_likelihood, log_certainty, done, False
+    return log_likelihood, log_certainty, stopping.max_iter, False
+
+
+@inlined
+def _maximise(
+    layout: Layout,
+    floor: Floor,
+    equal_weights: bool,
+    warm: bool,
+    moments: Moments,
+    gaussians: Gaussians,
+    work: Floats,
+) -> bool:
+    n_components, size = moments.means.shape
+    n_rows = 0.0
+    for k in range(n_components):
+        if not moments.support[k] > EMPTY:
+            return False
+        n_rows += moments.counts[k]
+    for k in range(n_components):
+        weight = 1 / n_components if equal_weights else moments.counts[k] / n_rows
+        gaussians.log_weights[k], gaussians.log_determinants[k] = math.log(weight), 0.0
+        for j in range(size):
+            gaussians.means[k, j] = moments.means[k, j]
+    for block in range(len(layout.letters)):
+        letters, start, stop = layout.letters[block], layout.bounds[block], layout.bounds[block + 1]
+        deviance = fit_block(
+            letters, start, stop, moments.counts, moments.scatter, floor, gaussians, work, warm
+        )
+        if not math.isfinite(deviance):
+            return False
+    return True

@@ -1,0 +1,112 @@
+"""The user's table in the form that EM works on, and how finely its columns were recorded."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapmix.arrays import Bools, Floats
+from mapmix.inference.em.state import Floor
+from mapmix.models.columns import ColumnScreen, screen_columns
+from mapmix.models.data import Table
+
+FINEST_STEP, COARSE_STEP = 1e-7, 0.05  # as fractions of a column's spread
+NARROWEST = 1e-140  # a smaller standard deviation cannot be squared
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """``values`` are (table[used][:, kept] - centre) / scale, perhaps with copies merged."""
+
+    table: Table
+    used: Bools  # rows with some weight, and a value in a kept column
+    screen: ColumnScreen
+    standardize: bool
+    values: Floats
+    weights: Floats
+    centre: Floats
+    scale: Floats
+    floor: Floor
+    copies: float
+
+    @property
+    def log_jacobian(self) -> float:
+        """What turns a log likelihood of ``values`` to one in the table's units."""
+        return -float(self.weights @ ~np.isnan(self.values) @ np.log(self.scale))
+
+
+def prepare(table: Table, weights: Floats, standardize: bool, merge_copies: bool) -> Prepared:
+    used = weights > 0
+    values = table.values if used.all() else table.values[used]
+    if np.isnan(values).all():
+        raise ValueError("every cell of X is missing (NaN)")
+    screen = screen_columns(values)
+    values = table.values.take(screen.kept, axis=1) if screen.kept else table.values[:, :0]
+    used &= ~np.isnan(values).all(axis=1)
+    if not used.all():
+        values, weights = values[used], weights[used]
+    # Weights count rows, which BIC needs; shares of 1 would leave it less than one row.
+    weights = weights / min(1.0, weights.mean() if len(weights) else 1.0)
+    if merge_copies and screen.kept:
+        values, weights = _merge_copies(values, weights)
+    summaries = np.array([_summarise(column) for column in values.T]).reshape(-1, 4)
+    centre, step, spread, n_levels = summaries.T
+    values -= centre
+    scale = _standard_deviations(values, weights)
+    for column in np.array(screen.kept, dtype=int)[scale < NARROWEST]:
+        raise ValueError(f"column {table.columns[column]!r} is too small to square; rescale it")
+    if screen.kept and not standardize:
+        scale[:] = np.exp(np.log(scale).mean())  # One scale for all leaves every model as it is.
+    values /= scale
+    # Values recorded in steps of h get a variance of at least h^2 / (2 pi). There the density at a
+    # value reaches 1 / h, giving its step a probability of 1: narrower is no better a fit.
+    step = np.maximum(step, FINEST_STEP * spread)
+    floor = Floor((step / scale) ** 2 / (2 * math.pi), step > COARSE_STEP * spread)
+    copies = _copies(weights, n_levels)
+    return Prepared(table, used, screen, standardize, values, weights, centre, scale, floor, copies)
+
+
+def _copies(weights: Floats, n_levels: Floats) -> float:
+    """The rows' mean weight if they repeat by copying, as in a bootstrap sample; otherwise 1.
+
+    Rounding repeats rows too, and those are evidence. But it then ties far more cells than rows.
+    """
+    untied_columns = (n_levels > 0.8 * len(weights)).sum()
+    copied = len(weights) >= 20 and untied_columns >= 2 and weights.mean() >= 1.5
+    return float(weights.mean()) if copied else 1.0
+
+
+def _merge_copies(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Distinct rows in sorted order, so that the fit does not depend on the order given."""
+    order = np.argsort(values[:, 0])
+    if not (np.diff(values[order, 0]) > 0).all():
+        order = np.lexsort(values.T[::-1])
+    values = values[order]
+    same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
+    firsts = np.flatnonzero(np.append(True, ~same.all(axis=1)))
+    return values[firsts], np.add.reduceat(weights[order], firsts)
+
+
+def _summarise(column: Floats) -> tuple[float, float, float, int]:
+    """A column's median, the step in which it was recorded, a robust spread, and how many values it takes."""
+    ordered = np.sort(column)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    gaps = np.diff(ordered)
+    levels = ordered[np.append(gaps > 0, True)]
+    spread = (levels[3 * len(levels) // 4] - levels[len(levels) // 4]) / 2
+    step = gaps[gaps > 0].min()
+    if 2 * len(levels) <= len(ordered):
+        # Most values are tied, so a stray one between two levels says nothing about the step.
+        between_ties = np.diff(np.unique(ordered[1:][gaps == 0]))
+        if len(between_ties) > 1:
+            step = np.sort(between_ties)[len(between_ties) // 4]
+    return ordered[len(ordered) // 2], step, spread, len(levels)
+
+
+def _standard_deviations(deviations: Floats, weights: Floats) -> Floats:
+    holes, totals = np.isnan(deviations), np.full(deviations.shape[1], weights.sum())
+    if holes.any():
+        deviations, totals = np.where(holes, 0.0, deviations), weights @ ~holes
+    return np.asarray(
+        np.sqrt(weights @ deviations**2 / totals - (weights @ deviations / totals) ** 2)
+    )

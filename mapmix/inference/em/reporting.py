@@ -1,0 +1,180 @@
+"""The search's winner, put back in the user's units and column positions."""
+
+from typing import Any
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints
+from mapmix.inference.em import block_search
+from mapmix.inference.em.prepared import Prepared
+from mapmix.inference.em.problem import FITTED, Candidate, Problem, Trial
+from mapmix.inference.em.result import BlockMixtureFit, evaluate_mixture, labels_from
+from mapmix.inference.em.rows import layout_of
+from mapmix.inference.em.search import Outcome
+from mapmix.inference.em.shelf import ModelSpace
+from mapmix.models.covariance_structure import Structure, describe, make_structure
+
+
+def report(
+    data: Prepared, problem: Problem, space: ModelSpace, outcome: Outcome, keep_order: bool
+) -> BlockMixtureFit:
+    best = outcome.best
+    back = np.argsort(layout_of(best.structure).order)
+    means = best.gaussians.means[:, back] * data.scale
+    covariances = best.gaussians.covariances[:, back][:, :, back] * np.outer(data.scale, data.scale)
+    searched = bool(space.models) and space.partition is None
+    path = _path(problem, best, space.models) if searched else []
+    return _assemble(
+        data,
+        best,
+        outcome.trials,
+        (np.exp(best.gaussians.log_weights), means, covariances),
+        path,
+        keep_order,
+        equal_weights=problem.equal_weights,
+        criterion=problem.criterion,
+    )
+
+
+def report_identical_rows(data: Prepared, equal_weights: bool, criterion: str) -> BlockMixtureFit:
+    """With no column that varies there is one cluster, and nothing to fit."""
+    only = Trial(1, (), FITTED, 0.0, 0, 0.0, 0.0, 0, True, (True, 0.0))
+    parameters = np.ones(1), np.empty((1, 0)), np.empty((1, 0, 0))
+    return _assemble(
+        data, only, [only], parameters, [], True, equal_weights=equal_weights, criterion=criterion
+    )
+
+
+def _assemble(
+    data: Prepared,
+    best: Trial,
+    trials: list[Trial],
+    parameters: tuple[Floats, Floats, Floats],
+    path: list[block_search.Merge],
+    keep_order: bool,
+    **settings: Any,
+) -> BlockMixtureFit:
+    weights, means, covariances = parameters
+    intercepts, slopes = _all_columns_from_kept(data)
+    means, covariances = intercepts + means @ slopes, slopes.T @ covariances @ slopes
+    structure = _in_table(best.structure, data)
+    by_row = evaluate_mixture(data.table.values, structure, weights, means, covariances)
+    order = np.arange(len(weights))
+    if (
+        not keep_order
+    ):  # Largest first, but any that no row prefers last, so that labels have no gap.
+        unused = ~np.isin(order, labels_from(by_row[:, :-1]))
+        order = np.lexsort((parameters[1][:, 0], -weights.round(6), unused))
+    block_of_column = np.full(len(data.table.columns), -1)
+    for index, block in enumerate(structure):
+        block_of_column[list(block.columns)] = index
+    shift = data.log_jacobian
+    return BlockMixtureFit(
+        columns=data.table.columns,
+        constant_columns=data.screen.constant,
+        dependent_columns=data.screen.dependent,
+        weights=weights[order],
+        means=means[order],
+        covariances=covariances[order],
+        block_of_column=block_of_column,
+        block_models=tuple(block.model for block in structure),
+        labels=labels_from(by_row[:, order]),
+        log_likelihood=best.log_likelihood + shift,
+        n_parameters=best.n_parameters,
+        bic=best.bic + 2 * shift,
+        icl=best.icl + 2 * shift,
+        n_iter=best.n_iter,
+        converged=best.converged,
+        standardize=data.standardize,
+        notes=_notes(data, best, trials),
+        merges=_as_linkage(path, data),
+        merge_gains=np.array([merge.gain for merge in path]),
+        **_table(trials, data, shift),
+        **settings,
+    )
+
+
+def _in_table(structure: Structure, data: Prepared) -> Structure:
+    kept = data.screen.kept
+    return make_structure(([kept[j] for j in columns], model) for columns, model in structure)
+
+
+def _all_columns_from_kept(data: Prepared) -> tuple[Floats, Floats]:
+    """Intercepts and slopes that give every column from the centred kept ones; NaN if unknown."""
+    values, kept = data.table.values, list(data.screen.kept)
+    intercepts, slopes = np.zeros(values.shape[1]), np.zeros((len(kept), values.shape[1]))
+    intercepts[kept], slopes[:, kept] = data.centre, np.eye(len(kept))
+    rows = values[data.used] if kept and len(kept) < values.shape[1] else values
+    for column in data.screen.constant:
+        intercepts[column] = np.fmax.reduce(rows[:, column])
+    for column in data.screen.dependent:
+        complete = rows[~np.isnan(rows[:, [*kept, column]]).any(axis=1)]
+        design = np.column_stack(
+            [(complete[:, kept] - data.centre) / data.scale, np.ones(len(complete))]
+        )
+        solution = np.full(len(kept) + 1, np.nan)
+        if len(complete) > len(kept):
+            solution[:] = np.linalg.lstsq(design, complete[:, column])[0]
+        slopes[:, column], intercepts[column] = solution[:-1] / data.scale, solution[-1]
+    return intercepts, slopes
+
+
+def _path(problem: Problem, best: Candidate, models: tuple[str, ...]) -> list[block_search.Merge]:
+    """The hierarchical search at the final responsibilities, joining the chosen blocks last."""
+    size = problem.values.shape[1]
+    models = models if size <= block_search.EXACT_UP_TO else tuple(block_search.quick_among(models))
+    scorer = block_search.Scorer(problem, problem.moments_of(best), models)
+    groups = [frozenset(block.columns) for block in best.structure]
+    levels = [*([frozenset([j]) for j in sorted(group)] for group in groups), groups]
+    return [step for level in levels for step in block_search.agglomerate(scorer, level, True)]
+
+
+def _as_linkage(path: list[block_search.Merge], data: Prepared) -> Ints:
+    nodes = {frozenset([j]): column for j, column in enumerate(data.screen.kept)}
+    for index, merge in enumerate(path):
+        nodes[merge.left | merge.right] = len(data.table.columns) + index
+    pairs = [(nodes[merge.left], nodes[merge.right]) for merge in path]
+    return np.array(pairs, dtype=np.int64).reshape(-1, 2)
+
+
+def _table(trials: list[Trial], data: Prepared, shift: float) -> dict[str, Any]:
+    trials = sorted(trials, key=lambda trial: trial.rank, reverse=True)
+    return {
+        "tried_n_components": np.array([t.n_components for t in trials]),
+        "tried_models": tuple(
+            t.structure[0].model if len(t.structure) == 1 else "blocks" for t in trials
+        ),
+        "tried_structures": tuple(describe(_in_table(t.structure, data)) for t in trials),
+        "tried_log_likelihood": np.array([t.log_likelihood for t in trials]) + shift,
+        "tried_n_parameters": np.array([t.n_parameters for t in trials]),
+        "tried_bic": np.array([t.bic for t in trials]) + 2 * shift,
+        "tried_icl": np.array([t.icl for t in trials]) + 2 * shift,
+        "tried_status": tuple(
+            "stopped early" if t.status == FITTED and not t.converged else t.status for t in trials
+        ),
+    }
+
+
+def _notes(data: Prepared, best: Trial, trials: list[Trial]) -> tuple[str, ...]:
+    notes = list(data.screen.notes(data.table.columns))
+    holes = np.isnan(data.table.values)
+    empty = holes.all(axis=1)
+    if holes[~empty].any():
+        count = int(holes[~empty].sum())
+        notes.append(f"Missing cells ({count:,}) were taken to be missing at random.")
+    if empty.any():
+        notes.append(
+            f"Wholly empty rows ({int(empty.sum()):,}) have no cluster: their label is -1."
+        )
+    if data.copies > 1:
+        notes.append(
+            f"Rows are copied or weighted {data.copies:.3g} times over. Copies are no evidence of "
+            "more clusters, so the model was chosen by the BIC of one copy."
+        )
+    if best.status != FITTED:
+        notes.append("A component has too few rows for its covariance to be trusted.")
+    if not best.converged:
+        notes.append(f"EM stopped after {best.n_iter} iterations, before it had converged.")
+    if best.n_components == 1 and any(trial.rank > best.rank for trial in trials):
+        notes.append("More clusters scored slightly higher, which so few rows often do by chance.")
+    return tuple(notes)

@@ -1,0 +1,179 @@
+"""A fitted block-diagonal mixture, and what it says about rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints, Seed
+from mapmix.inference.em.rows import evaluate, layout_of, tile_rows
+from mapmix.inference.em.state import empty_gaussians
+from mapmix.models.covariance_structure import (
+    Spectrum,
+    Structure,
+    describe,
+    direct_sum,
+    finest_blocks,
+    make_structure,
+    spectrum_of,
+)
+from mapmix.models.data import as_table
+
+NO_CLUSTER = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BlockMixtureFit:
+    """A Gaussian mixture with block-diagonal covariances, and the search that chose it.
+
+    Everything is in the data's own units and column positions. Each field is a number, a string,
+    an array, or a flat tuple of numbers or strings.
+    """
+
+    columns: tuple[str, ...]
+    constant_columns: tuple[int, ...]
+    dependent_columns: tuple[int, ...]
+    weights: Floats  # (component,)
+    means: Floats  # (component, column)
+    covariances: Floats  # (component, column, column); singular if columns were set aside
+    block_of_column: Ints  # (column,): an index of block_models, or -1 if set aside
+    block_models: tuple[str, ...]
+    labels: Ints  # (row,): -1 for a wholly empty row
+    log_likelihood: float
+    n_parameters: int
+    bic: float  # 2 log L - n_parameters log n
+    icl: float
+    n_iter: int
+    converged: bool
+    standardize: bool
+    equal_weights: bool
+    criterion: str
+    notes: tuple[str, ...]
+    # The hierarchical search at the final responsibilities. As in SciPy's linkage, column j is
+    # node j, and merge i makes node i + len(columns).
+    merges: Ints  # (merge, 2)
+    merge_gains: Floats  # (merge,), in BIC
+    # Every model tried, best first; see table().
+    tried_n_components: Ints
+    tried_models: tuple[str, ...]
+    tried_structures: tuple[str, ...]
+    tried_log_likelihood: Floats
+    tried_n_parameters: Ints
+    tried_bic: Floats
+    tried_icl: Floats
+    tried_status: tuple[str, ...]
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.weights)
+
+    @property
+    def structure(self) -> Structure:
+        """The groups as fitted, each with its spectral model."""
+        return make_structure(
+            (np.flatnonzero(self.block_of_column == block).tolist(), model)
+            for block, model in enumerate(self.block_models)
+        )
+
+    @property
+    def blocks(self) -> list[list[int]]:
+        """The finest groups of columns that are independent within clusters."""
+        return finest_blocks(self.structure)
+
+    def __repr__(self) -> str:
+        clusters = f"{self.n_clusters} cluster{'s' * (self.n_clusters > 1)}"
+        return f"<{clusters}, BIC {self.bic:.1f}: {describe(self.structure, self.columns)}>"
+
+    def table(self) -> Any:
+        """A pandas frame of every model tried, best first.
+
+        ``model`` is the one block's model, or "blocks". ``status`` is "fitted"; "stopped early",
+        where EM was left because the model could not win; "too few rows", where a component has
+        too few to trust its covariance; or "collapsed".
+        """
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "n_components": self.tried_n_components,
+                "model": self.tried_models,
+                "structure": self.tried_structures,
+                "log_likelihood": self.tried_log_likelihood,
+                "n_parameters": self.tried_n_parameters,
+                "bic": self.tried_bic,
+                "icl": self.tried_icl,
+                "status": self.tried_status,
+            }
+        )
+
+    def block_spectra(self) -> list[Spectrum]:
+        """Volume, shape and orientation of each group in ``structure``, in the data's units."""
+        return [spectrum_of(self.covariances, block.columns) for block in self.structure]
+
+    def spectrum(self) -> Spectrum:
+        """Volume, shape and orientation of the whole covariance matrices."""
+        return direct_sum(self.block_spectra())
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Membership probabilities of shape (row, component); NaN for a wholly empty row."""
+        return self._evaluate(X)[:, :-1]
+
+    def predict(self, X: Any) -> Ints:
+        """Each row's most probable component; -1 for a wholly empty row."""
+        return labels_from(self.predict_proba(X))
+
+    def score_samples(self, X: Any) -> Floats:
+        """The log density of each row's observed cells, in the columns that were modelled."""
+        return self._evaluate(X)[:, -1]
+
+    def sample(self, n_rows: int = 1, seed: Seed = None) -> tuple[Floats, Ints]:
+        """Rows drawn from the mixture, and the component of each."""
+        if n_rows < 1:
+            raise ValueError(f"the number of rows to draw must be at least 1, not {n_rows}")
+        rng = np.random.default_rng(seed)
+        labels = rng.choice(self.n_clusters, n_rows, p=self.weights)
+        rows, kept = self.means[labels], np.flatnonzero(self.block_of_column >= 0)
+        for k, covariance in enumerate(self.covariances):
+            # Cov(all, kept) L^-T has the right square, and keeps dependent columns dependent.
+            whitener = np.linalg.inv(np.linalg.cholesky(covariance[np.ix_(kept, kept)]))
+            noise = rng.standard_normal(((labels == k).sum(), len(kept)))
+            rows[labels == k] += noise @ whitener @ covariance[kept]
+        return rows, labels
+
+    def _evaluate(self, X: Any) -> Floats:
+        values = as_table(X, allow_missing=True).values
+        if values.shape[1] != len(self.columns):
+            raise ValueError(f"X has {values.shape[1]} columns; the fit has {len(self.columns)}")
+        if hasattr(X, "columns") and set(map(str, X.columns)) == set(self.columns):
+            names = list(map(str, X.columns))
+            if names != list(self.columns):
+                values = values[:, [names.index(name) for name in self.columns]]
+        return evaluate_mixture(values, self.structure, self.weights, self.means, self.covariances)
+
+
+def evaluate_mixture(
+    values: Floats, structure: Structure, weights: Floats, means: Floats, covariances: Floats
+) -> Floats:
+    """For each row, its K responsibilities and then its log density."""
+    order = [column for block in structure for column in block.columns]
+    by_row = np.tile([*weights, 0.0], (len(values), 1))
+    if order:
+        own = covariances[:, order][:, :, order]
+        centre, scale = means[weights.argmax(), order], np.sqrt(np.diag(own[weights.argmax()]))
+        factors = np.linalg.cholesky(own / np.outer(scale, scale))
+        gaussians = empty_gaussians(len(weights), len(order))
+        gaussians.log_weights[:] = np.log(weights)
+        gaussians.means[:] = (means[:, order] - centre) / scale
+        gaussians.whiteners[:] = np.linalg.inv(factors)
+        gaussians.log_determinants[:] = 2 * np.log(np.einsum("kjj->kj", factors)).sum(axis=1)
+        scaled = (values[:, order] - centre) / scale
+        rows, places = tile_rows(scaled, np.ones(len(values)))
+        layout = layout_of(structure)._replace(order=np.arange(len(order)))
+        by_row = evaluate(rows, layout, gaussians)[places]
+        by_row[:, -1] -= ~np.isnan(scaled) @ np.log(scale)
+    by_row[np.isnan(values).all(axis=1)] = [*np.full(len(weights), np.nan), 0.0]
+    return by_row
+
+
+def labels_from(probabilities: Floats) -> Ints:
+    return np.where(np.isnan(probabilities[:, 0]), NO_CLUSTER, probabilities.argmax(axis=1))

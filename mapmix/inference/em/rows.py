@@ -1,0 +1,104 @@
+"""A table laid out for the pass over its rows, and the working memory that the pass needs."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints
+from mapmix.compiled.lanes import WIDTH, aligned_zeros
+from mapmix.inference.em.expectation import expect
+from mapmix.inference.em.state import TILE, Gaussians, Layout, Moments, Rows, Scratch, empty_moments
+from mapmix.models.covariance_structure import Structure
+
+
+def _zeros(*shape: int) -> Floats:
+    return aligned_zeros(math.prod(shape) // WIDTH).reshape(shape)
+
+
+def tile_rows(values: Floats, weights: Floats) -> tuple[Rows, Ints]:
+    """The tiles, in which rows with the same holes are adjacent, and each row's place in them."""
+    n_rows, size = values.shape
+    n_tiles = -(-n_rows // TILE)
+    holes, pattern, order = np.isnan(values), np.full(n_tiles * TILE, -1), np.arange(n_rows)
+    patterns, squares = holes[:0], np.zeros((size, size))
+    if holes.any():
+        incomplete = np.flatnonzero(holes.any(axis=1))
+        patterns, pattern[incomplete] = np.unique(holes[incomplete], axis=0, return_inverse=True)
+        order = np.argsort(pattern[:n_rows], kind="stable")
+        values, weights, pattern[:n_rows] = values[order], weights[order], pattern[order]
+    else:
+        squares = (values.T * weights) @ values
+    padded_weights = np.zeros((n_tiles * TILE, 2))
+    padded_weights[:n_rows, 0], padded_weights[:n_rows, 1] = weights, 1.0
+    rows = Rows(
+        _in_tiles(values),
+        _in_tiles(padded_weights),
+        float(weights.sum()),
+        pattern.reshape(n_tiles, TILE),
+        np.ascontiguousarray(patterns),
+        squares,
+    )
+    return rows, np.argsort(order, kind="stable")
+
+
+def _in_tiles(values: Floats) -> Floats:
+    n_full, left_over = divmod(len(values), TILE)
+    size = values.shape[1]
+    tiles = _zeros(n_full + (left_over > 0), size, TILE)
+    tiles[:n_full] = values[: n_full * TILE].reshape(n_full, TILE, size).transpose(0, 2, 1)
+    tiles[n_full:, :, :left_over] = values[n_full * TILE :].T
+    return tiles
+
+
+def encode_models(models: list[str]) -> Ints:
+    return np.array([["IEV".index(letter) for letter in model] for model in models])
+
+
+@lru_cache(maxsize=256)
+def layout_of(structure: Structure) -> Layout:
+    order: list[int] = []
+    bounds, first = [0], []
+    for block in structure:
+        order += block.columns
+        first += [j if block.is_diagonal else bounds[-1] for j in range(bounds[-1], len(order))]
+        bounds.append(len(order))
+    letters = encode_models([block.letters for block in structure])
+    return Layout(np.array(order), np.array(bounds), letters, np.array(first))
+
+
+def scratch_for(rows: Rows, n_components: int, summed_from: Ints) -> Scratch:
+    size = len(summed_from)
+    n_products = size * (size + 1) // 2 - int(summed_from.sum())
+    most_holes = rows.patterns.sum(axis=1).max() if len(rows.patterns) else 0
+    return Scratch(
+        _zeros(n_components, size, TILE),
+        _zeros(n_components + 1, TILE),
+        _zeros(n_components, 2 + size + n_products, WIDTH),
+        np.zeros((n_components, size, size)),
+        np.empty((n_components, size + 1)),
+        np.empty(size + 1, dtype=np.int64),
+        np.empty((TILE + 1, n_components, most_holes, most_holes)),
+    )
+
+
+def full_moments(rows: Rows, layout: Layout, gaussians: Gaussians) -> Moments:
+    """Moments with whole scatter matrices, in the table's order: a start for any structure."""
+    moments = _one_pass(rows, layout, np.zeros_like(layout.first), gaussians, np.empty((0, 0, 0)))
+    return moments.take(np.argsort(layout.order))
+
+
+def evaluate(rows: Rows, layout: Layout, gaussians: Gaussians) -> Floats:
+    """For each place in the tiles, the K responsibilities and then the log density."""
+    by_row = np.empty((len(rows.tiles), len(gaussians.means) + 1, TILE))
+    _one_pass(rows, layout, np.arange(len(layout.first)), gaussians, by_row)
+    return by_row.transpose(0, 2, 1).reshape(-1, by_row.shape[1])
+
+
+def _one_pass(
+    rows: Rows, layout: Layout, summed_from: Ints, gaussians: Gaussians, by_row: Floats
+) -> Moments:
+    moments = empty_moments(*gaussians.means.shape)
+    scratch = scratch_for(rows, len(gaussians.means), summed_from)
+    expect(rows, layout, summed_from, gaussians, False, scratch, moments, by_row)
+    return moments

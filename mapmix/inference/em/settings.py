@@ -1,0 +1,141 @@
+"""The user's settings, checked and turned into what the search needs."""
+
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from mapmix.arrays import Floats
+from mapmix.inference.em.iterate import Stopping
+from mapmix.inference.em.shelf import ModelSpace
+from mapmix.models.covariance_structure import MODELS, UNIVARIATE_MODELS, make_structure
+
+MOST_COLUMNS = 1000
+MOST_COVARIANCE_ENTRIES = 50_000_000  # components times columns squared
+
+
+def read_count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}; it is {value!r}")
+    return int(value)
+
+
+def read_stopping(tol: Any, max_iter: Any) -> Stopping:
+    if not isinstance(tol, Real) or not float(tol) >= 0:
+        raise ValueError(f"tol must be a number, at least 0; it is {tol!r}")
+    return Stopping(float(tol), read_count("max_iter", max_iter, 1))
+
+
+def read_n_components(n_components: Any) -> list[int] | None:
+    if n_components is None:
+        return None
+    several = isinstance(n_components, Iterable) and not isinstance(n_components, str)
+    counts = {
+        read_count("n_components", k, 1) for k in (n_components if several else [n_components])
+    }
+    if not counts:
+        raise ValueError("n_components is an empty range")
+    return sorted(counts)
+
+
+def check_size(n_components: int, n_columns: int) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns; the limit is {MOST_COLUMNS:,}")
+    entries = n_components * n_columns**2
+    if entries > MOST_COVARIANCE_ENTRIES:
+        raise ValueError(
+            f"{n_components:,} components in {n_columns:,} columns need about "
+            f"{entries * 100 / 1e9:.0f} GB; components times columns squared may be at most "
+            f"{MOST_COVARIANCE_ENTRIES:,}"
+        )
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats:
+    weights = np.ones(n_rows) if sample_weight is None else np.array(sample_weight, dtype=float)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight needs one entry a row ({n_rows}); its shape is {weights.shape}"
+        )
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any():
+        raise ValueError(f"sample_weight is {weights[bad][0]} in row {bad.argmax()}")
+    if not weights.any():
+        raise ValueError("every sample_weight is zero")
+    return weights
+
+
+def read_model_space(
+    blocks: Any, covariance: Any, names: tuple[str, ...], kept: tuple[int, ...]
+) -> ModelSpace:
+    """The structures asked for, over positions among the kept columns."""
+    models = _read_models(covariance)
+    if isinstance(blocks, str):
+        if blocks not in ("search", "single"):
+            raise ValueError(
+                f'blocks must be "search", "single" or lists of columns, not {blocks!r}'
+            )
+        groups = [list(range(len(kept)))]
+    else:
+        groups = [
+            [kept.index(j) for j in own if j in kept] for own in _read_groups(blocks, names, kept)
+        ]
+    if len(groups) > 1 and covariance is not None and not isinstance(covariance, str):
+        if len(models) != len(groups):
+            raise ValueError(f"covariance names {len(models)} models for {len(groups)} blocks")
+        pairs = [(own, _spelled(m, own)) for own, m in zip(groups, models, strict=True) if own]
+        return ModelSpace((make_structure(pairs),))
+    groups = [own for own in groups if own]
+    grid = tuple(
+        dict.fromkeys(make_structure((own, _spelled(m, own)) for own in groups) for m in models)
+    )
+    if isinstance(blocks, str) and blocks == "search" and len(kept) > 1:
+        return ModelSpace(grid, models)
+    if len(groups) > 1 and len(models) > 1:
+        return ModelSpace(grid, models, tuple(block.columns for block in grid[0]))
+    return ModelSpace(grid)
+
+
+def _read_models(covariance: Any) -> tuple[str, ...]:
+    if covariance is None:
+        return MODELS
+    several = isinstance(covariance, Iterable) and not isinstance(covariance, str)
+    models = tuple(covariance) if several else (covariance,)
+    if not models or any(model not in MODELS + UNIVARIATE_MODELS for model in models):
+        raise ValueError(
+            f"covariance must be among {', '.join(MODELS)}, or E or V for a single column; "
+            f"it is {covariance!r}"
+        )
+    return tuple(map(str, models))
+
+
+def _spelled(model: str, columns: list[int]) -> str:
+    if model in UNIVARIATE_MODELS and len(columns) > 1:
+        raise ValueError(
+            f"covariance {model!r} is for a single column, not a block of {len(columns)}"
+        )
+    return model
+
+
+def _read_groups(blocks: Any, names: tuple[str, ...], kept: tuple[int, ...]) -> list[list[int]]:
+    groups = list(blocks) if isinstance(blocks, Iterable) else [blocks]
+    if any(isinstance(group, str) or not isinstance(group, Iterable) for group in groups):
+        raise ValueError(
+            f"blocks must be lists of columns, such as [[0, 1], [2]]; it is {blocks!r}"
+        )
+    positions = [[_position(column, names) for column in group] for group in groups]
+    times = np.bincount([j for group in positions for j in group], minlength=len(names))
+    for j, name in enumerate(names):
+        if times[j] > 1 or (times[j] == 0 and j in kept):
+            raise ValueError(
+                f"blocks must list each column once; {name!r} is there {times[j]} times"
+            )
+    return positions
+
+
+def _position(column: Any, names: tuple[str, ...]) -> int:
+    if isinstance(column, str) and column in names:
+        return names.index(column)
+    if isinstance(column, Integral) and 0 <= int(column) < len(names):
+        return int(column)
+    raise ValueError(f"blocks names the column {column!r}, which X does not have")

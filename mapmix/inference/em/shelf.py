@@ -1,0 +1,209 @@
+"""The best fits so far with one number of components, and the job that improves on them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mapmix.inference.em import block_search
+from mapmix.inference.em.iterate import Stopping
+from mapmix.inference.em.problem import COLLAPSED, Candidate, Problem, Trial
+from mapmix.inference.em.starts import Starts, merges, softened
+from mapmix.inference.em.state import Moments
+from mapmix.models.covariance_structure import Structure, make_structure
+
+SEARCH_TOL, SEARCH_ITERATIONS = 5e-5, 200  # enough to rank models; finalists go further
+NEWS = 0.5  # a smaller gain in the criterion is the same fit, a little further converged
+SCOUTS = ("EEI", "EEE", "VVV")  # always fitted, since they lead other models to good optima
+SPLITS, MERGES = 4, 3  # starts made from a fit with one component fewer, or more
+KEPT_FLOATS = 500_000  # beyond this many covariance entries on a shelf, only leaders keep arrays
+SMALL_WORK = 1e6  # rows times columns squared
+
+
+@dataclass(frozen=True)
+class ModelSpace:
+    """The structures that may win."""
+
+    grid: tuple[Structure, ...]  # each is fitted at every K
+    models: tuple[str, ...] = ()  # for each block to choose among; empty if the grid is all
+    partition: tuple[tuple[int, ...], ...] | None = None  # None: searched
+
+    def allows(self, trial: Trial) -> bool:
+        if trial.structure in self.grid or not self.models:
+            return trial.structure in self.grid
+        groups, models = zip(*trial.structure, strict=True)
+        spelled = {*self.models, *(model[0] for model in self.models)}
+        return set(models) <= spelled and self.partition in (None, groups)
+
+    def propose(self, problem: Problem, moments: Moments, exact: bool) -> Structure:
+        if self.partition is None:
+            return block_search.propose(problem, moments, self.models, exact)
+        scorer = block_search.Scorer(problem, moments, self.models)
+        return scorer.structure([frozenset(columns) for columns in self.partition])
+
+
+@dataclass
+class Shelf:
+    n_components: int
+    trials: dict[Structure, Trial] = field(default_factory=dict)
+    used: set[tuple[object, ...]] = field(default_factory=set)  # moves already made
+
+    def add(self, fit: Candidate) -> None:
+        known = self.trials.get(fit.structure)
+        if known is None or fit.rank > known.rank:
+            self.trials[fit.structure] = fit
+        for extra in self.candidates()[max(4, KEPT_FLOATS // fit.moments.scatter.size) :]:
+            self.trials[extra.structure] = extra.without_arrays()
+
+    def candidates(self, space: ModelSpace | None = None) -> list[Candidate]:
+        """The usable fits, best first."""
+        fits = [
+            t for t in self.trials.values() if isinstance(t, Candidate) and t.status != COLLAPSED
+        ]
+        allowed = [fit for fit in fits if space is None or space.allows(fit)]
+        return sorted(allowed, key=lambda fit: fit.rank, reverse=True)
+
+    def best(self, space: ModelSpace | None = None) -> Candidate | None:
+        return next(iter(self.candidates(space)), None)
+
+    def is_new(self, move: object, source: Candidate) -> bool:
+        """Whether a move has yet to be made from a fit. Asking counts as making it."""
+        key = (move, source.n_components, source.structure, source.rank[1] // NEWS)
+        new = key not in self.used
+        self.used.add(key)
+        return new
+
+
+@dataclass(frozen=True, eq=False)
+class Workbench:
+    problem: Problem
+    starts: Starts
+    space: ModelSpace
+    stopping: Stopping
+    seeds: tuple[int, ...]
+
+    @property
+    def every_cell(self) -> bool:
+        """Whether the whole grid is worked on, rather than the models that could win."""
+        n_rows, size = self.problem.values.shape
+        return not self.space.models and n_rows * size**2 <= SMALL_WORK
+
+    def improve(self, shelf: Shelf, below: Shelf | None, above: Shelf | None, lead: float) -> Shelf:
+        """One round's work. ``lead`` is the best criterion so far at any K."""
+        shelf = Shelf(shelf.n_components, dict(shelf.trials), set(shelf.used))
+        if not shelf.trials:
+            self._fill(shelf, lead)
+            return shelf
+        if shelf.n_components > 1:
+            self._borrow(shelf, below, above, lead)
+        if self.space.models:
+            self._search_blocks(shelf, lead)
+        return shelf
+
+    def _scouts(self) -> list[Structure]:
+        n_rows, size = self.problem.values.shape
+        models = SCOUTS if n_rows > 2 * size else SCOUTS[:1]
+        return list(dict.fromkeys(make_structure([(range(size), model)]) for model in models))
+
+    def _fill(self, shelf: Shelf, lead: float) -> None:
+        fresh = self.starts.fresh(shelf.n_components)
+        fresh += [self.starts.random(shelf.n_components, seed) for seed in self.seeds]
+        found: list[Moments] = []
+        for structure in self._scouts():
+            self._race(shelf, structure, fresh + found, -math.inf)
+            found += [
+                self.problem.moments_of(f) for f in shelf.candidates() if f.structure == structure
+            ]
+        for structure in self.space.grid:
+            if structure not in shelf.trials:
+                best = shelf.best(self.space)
+                bar = max(lead, best.rank[1]) if best and best.rank[0] else lead
+                starts = found + fresh if self.every_cell or self.seeds or not found else found
+                self._race(shelf, structure, starts, bar)
+
+    def _borrow(self, shelf: Shelf, below: Shelf | None, above: Shelf | None, lead: float) -> None:
+        """Start from the best fits of other models, and of the neighbouring K."""
+        own = shelf.candidates(self.space)
+        structures = [fit.structure for fit in own[:2]]
+        if self.every_cell or not own:
+            structures = list(self.space.grid)
+        neighbours = [other for other in (below, above) if other]
+        if self.space.models:
+            structures += [f.structure for s in neighbours for f in s.candidates(self.space)[:1]]
+        prepared: dict[int, list[Moments]] = {}
+        for structure in dict.fromkeys(structures):
+            starts = []
+            for other in (shelf, *neighbours):
+                fits = other.candidates()
+                same = [fit for fit in fits if fit.structure == structure and other is not shelf]
+                leaders = fits[: 3 if other is shelf else 1]
+                for source in leaders + same:
+                    is_itself = other is shelf and source.structure == structure
+                    if not is_itself and shelf.is_new(structure, source):
+                        if id(source) not in prepared:
+                            prepared[id(source)] = self._starts_from(source, shelf.n_components)
+                        starts += prepared[id(source)]
+            self._race(
+                shelf, structure, starts, -math.inf if self.starts.sample is self.problem else lead
+            )
+
+    def _starts_from(self, source: Candidate, n_components: int) -> list[Moments]:
+        if source.n_components < n_components:
+            return self.starts.splits(source, SPLITS)
+        moments = self.starts.sample.moments_of(source)
+        if not moments.support.min() > 0:
+            moments = self.problem.moments_of(source)
+        if source.n_components > n_components:
+            return [softened(start) for start in merges(moments, MERGES)]
+        return [softened(moments)]
+
+    def _race(
+        self, shelf: Shelf, structure: Structure, starts: Sequence[Moments], lead: float
+    ) -> None:
+        """Run EM from each start for as long as it could yet be the best."""
+        sample, k = self.starts.sample, shelf.n_components
+        starts = [start for start in starts if len(start.counts) == k]
+        if sample is not self.problem and len(starts) > 1:
+            heats = Shelf(k)
+            for start in starts:
+                rival = self._rival(heats, structure, -math.inf)
+                heats.add(sample.run(structure, start, self._loosely(rival, 10)))
+            winner = heats.best()
+            starts = [sample.moments_of(winner)] if winner else starts[:1]
+        for start in starts:
+            rival = self._rival(shelf, structure, lead)
+            shelf.add(self.problem.run(structure, start, self._loosely(rival)))
+
+    def _rival(self, shelf: Shelf, structure: Structure, lead: float) -> float:
+        known = shelf.trials.get(structure)
+        score = known.rank[1] + NEWS if known and known.rank[0] else -math.inf
+        score = score if self.every_cell else max(score, lead)
+        return self.problem.to_beat(score, structure, shelf.n_components)
+
+    def _loosely(self, rival: float, slack: float = 1) -> Stopping:
+        if self.stopping.tol == 0:
+            return self.stopping
+        tol = max(self.stopping.tol, slack * SEARCH_TOL)
+        return Stopping(tol, min(self.stopping.max_iter, SEARCH_ITERATIONS), rival)
+
+    def _search_blocks(self, shelf: Shelf, lead: float) -> None:
+        """Alternate between the best structure for the responsibilities, and EM."""
+        for _ in range(2):
+            fit = shelf.best(self.space)
+            if fit is None or not shelf.is_new("blocks", fit):
+                return
+            moments = self.problem.moments_of(fit)
+            structure = self.space.propose(self.problem, moments, exact=False)
+            if structure != fit.structure:
+                self._race(shelf, structure, [moments], -math.inf)
+
+    def glance(self, n_components: int) -> float:
+        """The criterion of a simple model after two steps from Ward's cut."""
+        start = self.starts.from_labels(self.starts.cut(self.starts.trees[0], n_components))
+        return self.starts.sample.run(self._scouts()[0], start, Stopping(0.0, 2)).rank[1]
+
+    def finish(self, fit: Candidate) -> Candidate:
+        """Run to the tolerance that was asked for."""
+        if self.stopping.tol == 0 or fit.n_iter >= self.stopping.max_iter:
+            return fit
+        left = self.stopping.max_iter - fit.n_iter
+        return self.problem.resume(fit, Stopping(self.stopping.tol, left))

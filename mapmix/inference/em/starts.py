@@ -1,0 +1,206 @@
+"""Where EM starts. Every start is a set of Moments, which suits any covariance structure.
+
+Fresh starts cut Ward's tree of the rows in several views: scaled columns find round clusters,
+and sphered columns find thin, parallel or tilted ones. Further starts split a component of a fit
+with one fewer, or merge two of a fit with one more. None of this is random.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints
+from mapmix.inference.em.problem import Candidate, Problem
+from mapmix.inference.em.rows import evaluate, layout_of, tile_rows
+from mapmix.inference.em.state import Moments, empty_moments
+
+SAMPLE_ROWS = 2000  # starts are built and compared on no more than about this many
+EXTREME_ROWS = 10  # always sampled, since one of them can spoil every fit that ignores it
+
+
+def fill_holes(values: Floats) -> Floats:
+    """A rough completion, for starts only: regression on the row's other cells."""
+    holes = np.isnan(values)
+    filled = np.where(holes, 0.0, values)
+    if not holes.any():
+        return filled
+    scale = np.sqrt((filled**2).mean(axis=0)) + 1e-300
+    filled /= scale
+    for _ in range(10):
+        centred = filled - filled.mean(axis=0)
+        precision = np.linalg.inv(centred.T @ centred / len(values) + 0.02 * np.eye(len(scale)))
+        filled -= 0.7 * holes * (centred @ precision) / np.diag(precision) / _damping(holes)
+    return np.asarray(filled * scale)
+
+
+def _damping(holes: np.ndarray) -> Floats:
+    """Holes in one row are updated together, which converges only if each goes part of the way."""
+    return np.asarray(np.maximum(holes.sum(axis=1, keepdims=True), 1), dtype=float)
+
+
+def moments_from_labels(filled: Floats, weights: Floats, labels: Ints) -> Moments:
+    """``labels`` take every value from 0 to their largest."""
+    moments = empty_moments(int(labels.max()) + 1, filled.shape[1])
+    for k in range(len(moments.counts)):
+        members = np.flatnonzero(labels == k)
+        rows, own_weights = filled[members], weights[members]
+        moments.counts[k], moments.support[k] = own_weights.sum(), len(members)
+        moments.means[k] = own_weights @ rows / moments.counts[k]
+        rows -= moments.means[k]
+        moments.scatter[k] = (rows.T * own_weights) @ rows
+    return moments
+
+
+def softened(moments: Moments) -> Moments:
+    """One row's worth of the pooled covariance in each scatter, so that small groups can grow."""
+    pooled = moments.scatter.sum(axis=0) / moments.support.sum()
+    return moments._replace(scatter=moments.scatter + pooled)
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """A sample of the rows, seen in several ways."""
+
+    sample: Problem
+    filled: Floats
+    views: tuple[Floats, ...]
+    trees: tuple[Floats, ...]
+
+    def cut(self, tree: Floats, n_components: int) -> Ints:
+        from scipy.cluster.hierarchy import fcluster
+
+        # Cut by the order of the merges, since tied heights would skip some numbers of clusters.
+        ranked = np.column_stack([tree[:, :2], np.arange(len(tree)), tree[:, 3]])
+        return np.asarray(fcluster(ranked, len(tree) - n_components + 0.5, "distance") - 1)
+
+    def from_labels(self, labels: Ints) -> Moments:
+        labels = np.unique(labels, return_inverse=True)[1]
+        return softened(moments_from_labels(self.filled, self.sample.weights, labels))
+
+    def fresh(self, n_components: int) -> list[Moments]:
+        if n_components == 1:
+            return [self.from_labels(np.zeros(len(self.filled), dtype=np.int64))]
+        return [self.from_labels(self.cut(tree, n_components)) for tree in self.trees]
+
+    def random(self, n_components: int, seed: int) -> Moments:
+        """Each row goes to the nearest of some centres drawn as in k-means++, in a random view."""
+        rng = np.random.default_rng(seed)
+        view = self.views[rng.integers(len(self.views))]
+        nearest, labels = np.full(len(view), np.inf), np.zeros(len(view), dtype=np.int64)
+        chances = np.ones(len(view))
+        for k in range(n_components):
+            centre = view[rng.choice(len(view), p=chances / chances.sum())]
+            distance = ((view - centre) ** 2).sum(axis=1)
+            labels[distance < nearest] = k
+            nearest = np.minimum(nearest, distance)
+            chances = nearest + 1e-300
+        return self.from_labels(labels)
+
+    def splits(self, fit: Candidate, how_many: int) -> list[Moments]:
+        """Starts with one more component: the most promising cuts, and the worst-fitted row."""
+        rows, places = tile_rows(self.sample.values, self.sample.weights)
+        by_row = evaluate(rows, layout_of(fit.structure), fit.gaussians)[places]
+        labels, new = by_row[:, :-1].argmax(axis=1), fit.n_components
+        cuts = [(np.inf, by_row[:, -1].argmin(keepdims=True))]
+        for k in range(fit.n_components):
+            members = np.flatnonzero(labels == k)
+            if len(members) >= 4:
+                cuts += [(gain, members[side]) for gain, side in _cuts(self.views[0][members])]
+        cuts.sort(key=lambda cut: -cut[0])
+        everyone = np.arange(len(labels))
+        return [
+            self.from_labels(np.where(np.isin(everyone, moved), new, labels))
+            for _, moved in cuts[: how_many + 1]
+        ]
+
+
+def _cuts(rows: Floats) -> list[tuple[float, Ints]]:
+    """Two ways to cut a cluster: across its longest axis, and where it looks most like two."""
+    sphered = _sphered(rows, 1.0)
+    if sphered.shape[1] == 0:
+        return []
+    directions = np.column_stack([sphered, _invariant_coordinates(sphered)])
+    order = np.argsort(directions, axis=0, kind="stable")
+    left = np.arange(1, len(rows))[:, None]
+    right = len(rows) - left
+    # The gain in log likelihood from giving each side of a cut its own mean and weight.
+    between = np.take_along_axis(directions, order, axis=0).cumsum(axis=0)[:-1] ** 2 / left / right
+    gains = -len(rows) / 2 * np.log(np.maximum(1 - between, 1e-12))
+    gains += 0.7 * (left * np.log(left / len(rows)) + right * np.log(right / len(rows)))
+    chosen = dict.fromkeys([int(gains.max(axis=0).argmax()), 0])
+    return [(gains[:, j].max(), order[: gains[:, j].argmax() + 1, j]) for j in chosen]
+
+
+def merges(moments: Moments, how_many: int) -> list[Moments]:
+    """Starts with one fewer component: the pairs that lose least by Ward's rule, sphered."""
+    counts, means = moments.counts, moments.means
+    pooled = moments.scatter.sum(axis=0) / counts.sum()
+    scale = np.sqrt(np.diag(pooled)) + 1e-150
+    precision = np.linalg.inv(pooled / np.outer(scale, scale) + 1e-3 * np.eye(len(scale)))
+    a, b = np.triu_indices(len(counts), 1)
+    apart, harmonic = means[a] - means[b], counts[a] * counts[b] / (counts[a] + counts[b])
+    losses = harmonic * ((apart / scale) @ precision * (apart / scale)).sum(axis=1)
+    starts = []
+    for pair in np.argsort(losses, kind="stable")[:how_many]:
+        i, j = a[pair], b[pair]
+        merged = Moments(*(np.delete(array, j, axis=0) for array in moments))
+        merged.counts[i] += counts[j]
+        merged.support[i] += moments.support[j]
+        merged.means[i] -= apart[pair] * counts[j] / merged.counts[i]
+        merged.scatter[i] += moments.scatter[j] + harmonic[pair] * np.outer(
+            apart[pair], apart[pair]
+        )
+        starts.append(merged)
+    return starts
+
+
+def prepare_starts(problem: Problem, standardize: bool, n_components: int) -> Starts:
+    from scipy.cluster.hierarchy import ward
+
+    sample = _sample(problem, max(SAMPLE_ROWS, 4 * n_components))
+    filled = fill_holes(sample.values)
+    scaled = _bounded(filled)
+    views = [scaled, *([] if standardize else [filled])]
+    if 1 < scaled.shape[1] < len(scaled) / 2:
+        sphered = _sphered(scaled, 1.0)
+        # Clusters flatten the distribution, so they show where its kurtosis is lowest.
+        flattest = _invariant_coordinates(sphered)[:, : max(1, sphered.shape[1] // 3)]
+        views += [_sphered(scaled, 0.5), sphered, flattest]
+    trees = tuple(ward(view) for view in views if view.shape[1])
+    return Starts(sample, filled, tuple(views), trees)
+
+
+def _sample(problem: Problem, size: int) -> Problem:
+    n_rows = len(problem.values)
+    if n_rows <= 1.5 * size:
+        return problem
+    # Rows are sorted, so evenly spaced ones are a stratified sample.
+    targets = (np.arange(size) + 0.5) * problem.weights.sum() / size
+    copies = np.bincount(np.searchsorted(problem.weights.cumsum(), targets), minlength=n_rows)
+    extremes = np.argsort(np.nanmax(np.abs(problem.values), axis=1))[-EXTREME_ROWS:]
+    weights = copies * problem.weights.sum() / size
+    weights[extremes] = problem.weights[extremes]
+    return replace(problem, values=problem.values[weights > 0], weights=weights[weights > 0])
+
+
+def _bounded(filled: Floats) -> Floats:
+    """Standardised columns, with wild cells drawn in so that they do not flatten the others."""
+    low, high = np.quantile(filled, [0.02, 0.98], axis=0)
+    reach = np.where(high > low, 3 * (high - low), np.inf)
+    clipped = np.clip(filled, low - reach, high + reach)
+    scale = clipped.std(axis=0)
+    return np.asarray((clipped - clipped.mean(axis=0)) / np.where(scale > 0, scale, 1))
+
+
+def _sphered(rows: Floats, power: float) -> Floats:
+    """Principal components, longest first, each divided by a power of its standard deviation."""
+    centred = rows - rows.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(rows))
+    kept = np.flatnonzero(variances > max(1e-10 * variances[-1], 1e-24))[::-1][: len(rows) // 2]
+    return np.asarray(centred @ axes[:, kept] / variances[kept] ** (power / 2))
+
+
+def _invariant_coordinates(sphered: Floats) -> Floats:
+    """Sphered rows on the axes of their fourth moments, lowest kurtosis first."""
+    fourth = (sphered.T * (sphered**2).sum(axis=1)) @ sphered
+    return np.asarray(sphered @ np.linalg.eigh(fourth)[1])

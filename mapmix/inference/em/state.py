@@ -1,0 +1,90 @@
+"""The arrays that EM's compiled loops pass around. K is components, d columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapmix.arrays import Bools, Floats, Ints
+
+TILE = 64  # rows handled at once
+IDENTITY, EQUAL, VARIABLE = range(3)  # the letters of a model
+
+
+class Rows(NamedTuple):
+    """The table in tiles stored by column, padded with rows of no weight."""
+
+    tiles: Floats  # (tile, d, TILE), NaN where missing
+    weights: Floats  # (tile, 2, TILE): each row's weight, then 1 unless it is padding
+    total_weight: float
+    pattern: Ints  # (tile, TILE): an index of ``patterns``, or -1 for a complete row
+    patterns: Bools  # (pattern, d): which cells are missing
+    squares: Floats  # (d, d): the weighted sum of x x', if no cell is missing
+
+
+class Floor(NamedTuple):
+    """The least variance that each column's rounding allows."""
+
+    variances: Floats  # (d,)
+    coarse: Bools  # (d,): whether a real cluster can sit on the floor, or only a collapsed one
+
+
+class Layout(NamedTuple):
+    """A covariance structure. All arrays but ``Rows`` list columns block after block."""
+
+    order: Ints  # (d,): the table's column at each position
+    bounds: Ints  # (block + 1,): the positions at which blocks start and stop
+    letters: Ints  # (block, 3)
+    first: Ints  # (d,): the first position with which each may covary
+
+
+class Moments(NamedTuple):
+    """All that an M-step needs: sums over rows, weighted by responsibility."""
+
+    counts: Floats  # (K,)
+    support: Floats  # (K,): the counts if each distinct row had weight 1
+    means: Floats  # (K, d)
+    scatter: Floats  # (K, d, d), about the means
+
+    def take(self, columns: NDArray[np.integer]) -> "Moments":
+        """A copy with the columns in the given order."""
+        scatter = self.scatter.take(columns, axis=1).take(columns, axis=2)
+        return Moments(
+            self.counts.copy(), self.support.copy(), self.means.take(columns, axis=1), scatter
+        )
+
+
+class Gaussians(NamedTuple):
+    """The mixture's parameters, and where the iterative M-steps left off."""
+
+    log_weights: Floats  # (K,)
+    means: Floats  # (K, d)
+    covariances: Floats  # (K, d, d)
+    whiteners: Floats  # (K, d, d): lower triangular, with W covariance W' = I
+    log_determinants: Floats  # (K,)
+    axes: Floats  # (K, d, d): an axis in each row
+    variances: Floats  # (K, d): along the axes
+
+
+class Scratch(NamedTuple):
+    """Working memory for a pass over the rows. None of it grows with their number."""
+
+    centred: Floats  # (K, d, TILE): a tile minus each mean
+    scores: Floats  # (K + 1, TILE): log densities, then responsibilities; the mixture's last
+    sums: Floats  # (K, entry, lane): support, count, each column's sum, then their products
+    precisions: Floats  # (K, d, d), for missing cells and pooled covariances
+    slopes: Floats  # (K, d + 1), for pooled covariances
+    holes: Ints  # (d + 1,): the positions missing from a row
+    hole_covariances: Floats  # (TILE + 1, K, m, m), for rows with up to m holes
+
+
+def empty_gaussians(n_components: int, n_columns: int) -> Gaussians:
+    covariances, whiteners, axes = np.zeros((3, n_components, n_columns, n_columns))
+    means, variances = np.zeros((2, n_components, n_columns))
+    log_weights, log_determinants = np.zeros((2, n_components))
+    return Gaussians(log_weights, means, covariances, whiteners, log_determinants, axes, variances)
+
+
+def empty_moments(n_components: int, n_columns: int) -> Moments:
+    shape = (n_components, n_columns, n_columns)
+    return Moments(np.zeros(shape[0]), np.zeros(shape[0]), np.zeros(shape[:2]), np.zeros(shape))
