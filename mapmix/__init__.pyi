@@ -39,3 +39,4 @@ from .models.partition_priors import PitmanYor as PitmanYor
 from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
 from .inference.em.fit import fit_block_mixture as fit_block_mixture
 from .inference.em.result import BlockMixtureFit as BlockMixtureFit
+from .tables.reading import read_table as read_table
