@@ -40,3 +40,5 @@ from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaus
 from .inference.em.fit import fit_block_mixture as fit_block_mixture
 from .inference.em.result import BlockMixtureFit as BlockMixtureFit
 from .tables.reading import read_table as read_table
+from .storage.netcdf import load as load
+from .storage.netcdf import save as save

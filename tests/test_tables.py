@@ -1,5 +1,7 @@
 """Files as people save them give the clean file's numbers, or a message that names the cause."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,7 +37,7 @@ SAME = {
     "pandas row names": CLEAN.to_csv(),
     "R row names": CLEAN.to_csv(index_label=False),
     "grouped digits": TEXT.replace("12250", '"12,250"'),
-    "units in cells": TEXT.replace("3750", "3750 g").replace("950", "950 g"),
+    "units in cells": re.sub(r",(\d+),", r",\1 g,", TEXT),
     "typeset minus": TEXT.replace("-", "\N{MINUS SIGN}"),
     **{f"missing as {na}": CLEAN.to_csv(index=False, na_rep=na) for na in ("NA", "#N/A", "?", ".")},
 }

@@ -152,7 +152,7 @@ def _is_numbered_header(rows: list[Row], numeric: list[int]) -> bool:
         return True  # as pandas writes an index and unnamed columns
     unlike = []
     for name, j in zip(names, columns, strict=True):
-        values = max(read_both_ways([row[j] for row in below]).values(), key=lambda n: n.count)[0]
+        values = max(read_both_ways([row[j] for row in below]).values(), key=lambda n: n.n_read)[0]
         fractions = (values % 1 > 0).mean() > (0.7 if counts_from_zero else 0.98)
         is_year = 1900 <= name <= 2100 and not (abs(values - name) < 200).any()
         is_outside = counts_from_zero and len(names) > 1 and (values > name + len(names)).all()

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -35,7 +36,7 @@ class Numbers(NamedTuple):
     unit: str = ""
 
     @property
-    def count(self) -> int:
+    def n_read(self) -> int:
         return int((~np.isnan(self.values)).sum())
 
 
@@ -58,9 +59,9 @@ def read_both_ways(cells: Sequence[str]) -> dict[str, Numbers]:
     if (plain := _read_plain(cells)) is not None:
         return {".": plain}
     bare, units = zip(*(_split_unit(_tidy(cell)) for cell in cells), strict=True)
-    present = [unit for text, unit in zip(bare, units, strict=True) if text not in MISSING]
-    unit = max(sorted(set(present[:1000])), key=present[:1000].count, default="")
     missing = np.array([text in MISSING for text in bare])
+    shared = (unit for unit, count in Counter(units).items() if 2 * count > np.sum(~missing))
+    unit = max(shared, default="")
     other_unit = np.array([each not in ("", unit) for each in units])
     readings = {}
     for mark, pattern in _PATTERNS.items():

@@ -152,7 +152,7 @@ def _read_columns(
             problem = "that mark may be decimal or group thousands. Give --decimal . or --decimal ,"
         if problem:
             problem = f"{_locate(place, lines[row], name, cells[name][row])}: {problem}"
-        is_text = numbers.unreadable.sum() > numbers.count
+        is_text = int(numbers.unreadable.sum()) > numbers.n_read
         columns[name] = Column(name, cells[name], numbers.values, is_text, problem, numbers.unit)
     return columns
 
@@ -161,8 +161,8 @@ def _evident_mark(readings: dict[str, Numbers]) -> str | None:
     if len(readings) == 1:
         return "."
     point, comma = readings["."], readings[","]
-    best = max(point, comma, key=lambda numbers: numbers.count)
-    if point.count == comma.count or best.count < np.sum(best.unreadable):
+    best = max(point, comma, key=lambda numbers: numbers.n_read)
+    if point.n_read == comma.n_read or best.n_read < np.sum(best.unreadable):
         return None
     return "." if best is point else ","
 
