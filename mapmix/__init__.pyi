@@ -42,3 +42,7 @@ from .inference.em.result import BlockMixtureFit as BlockMixtureFit
 from .tables.reading import read_table as read_table
 from .storage.netcdf import load as load
 from .storage.netcdf import save as save
+from .analysis.separation import separability as separability
+from .analysis.separation_results import Separability as Separability
+from .inference.map_search import MapEstimate as MapEstimate
+from .inference.map_search import find_map as find_map

@@ -7,3 +7,5 @@ from .partitions import similarity as similarity
 from .rows import estimates as estimates
 from .rows import pairs as pairs
 from .rows import uncertainty as uncertainty
+from .boundaries import clusters as clusters
+from .boundaries import separability_kinds as separability_kinds

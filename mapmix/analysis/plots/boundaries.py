@@ -1,0 +1,239 @@
+"""Pictures of the separability theorem."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+
+from mapmix.analysis.plots import style
+from mapmix.analysis.plots.rows import LONGEST_LEGEND, _key, _scatter, _shown_rows, _write_names
+from mapmix.analysis.separation import separability
+from mapmix.analysis.separation_results import Separability
+from mapmix.arrays import Bools, Floats, Seed
+from mapmix.models.algebra import cluster_rows
+from mapmix.models.arguments import whole_number
+from mapmix.models.component import Component
+from mapmix.models.geometry import Quadratic
+from mapmix.models.mixture import Mixture
+
+_TINT = 0.1
+_MOST_POINTS = 30_000
+
+
+def clusters(
+    X: Any,
+    labels: Any = None,
+    model: Mixture | Component | None = None,
+    *,
+    max_pairs: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
+    """The clusters and what separates them.
+
+    One column shows the cuts, and two the separating curves. With more, a projected boundary would
+    mislead, so each of the ``max_pairs`` tightest pairs has its separating score along an axis.
+    Rings mark the rows that prove a pair not separable.
+
+    The arguments are those of ``mm.separability``. Its result, or that of ``mm.find_map``, may be
+    given alone.
+    """
+    if isinstance(X, Separability):
+        found = X
+    elif labels is not None:
+        found = separability(X, labels, model)
+    elif hasattr(X, "labels") and hasattr(X, "data"):
+        found = separability(X.data, X, model)
+    else:
+        raise ValueError("labels must be given, unless X is a result of find_map or separability")
+    width = len(found.data.columns)
+    if width > 2 or len(found.model.component.feature_names(found.data.columns)) != width:
+        ax = _scores(found, whole_number("max_pairs", max_pairs), ax)
+    else:
+        ax = (_cuts if width == 1 else _curves)(found, ax)
+    ax.set_title(_title(found), loc="left", fontsize="medium")
+    return ax
+
+
+def separability_kinds(*, seed: Seed = 0, ax: Any = None) -> Any:
+    """Clusters that lines separate, that need conics, and that no conic separates.
+
+    ``ax`` is three axes, and is returned. After Figure 1 of "A note on the geometry of the MAP
+    partition", on simulated rows.
+    """
+    if ax is None:
+        _, ax = plt.subplots(1, 3, figsize=(10.5, 3.7), layout="constrained")
+    rng, labels = np.random.default_rng(seed), np.repeat([0, 1, 2], 70)
+    along, across = rng.uniform(-1, 1, (2, len(labels)))
+    discs = np.sqrt(np.abs(across)) * np.exp(1j * np.pi * along)
+    blobs = discs + 1.55 * np.exp(2j * np.pi * (labels + 0.75) / 3)
+    arcs = (2 + 0.25 * across) * np.exp(1j * (0.85 * np.pi * along + np.pi))
+    nested = np.choose(labels, [0.9 * discs, arcs, 0.6 * discs + 3])
+    turns = 1.3 + 0.85 * along
+    spirals = (1.5 * turns + 0.08 * across) * np.exp(2j * np.pi * (turns + labels / 3))
+    titles = ("linearly separable", "quadratically, not linearly", "not quadratically separable")
+    for panel, points, title in zip(ax, (blobs, nested, spirals), titles, strict=True):
+        clusters(np.column_stack([points.real, points.imag]), labels, ax=panel)
+        panel.set_title(title, loc="left", fontsize="medium")
+        panel.set(xlabel="", ylabel="", xticks=[], yticks=[], aspect="equal")
+        panel.spines[:].set_visible(False)
+        panel.get_legend().remove()
+    return ax
+
+
+def _title(found: Separability) -> str:
+    if not found.pairs:
+        return "one cluster"
+    if found.separable:
+        families = [family.name for family in found.model.component.curvatures()]
+        needed = max(families.index(pair.family or "") for pair in found.pairs)
+        return f"{len(found.names)} clusters, separable by {families[needed]} boundaries"
+    failed = sum(pair.separable is found.separable for pair in found.pairs)
+    verdict = "undecided" if found.separable is None else "not separable"
+    return f"{len(found.names)} clusters; {failed} of {len(found.pairs)} pairs {verdict}"
+
+
+def _functions(found: Separability) -> dict[tuple[int, int], Quadratic]:
+    """Each pair's separating function or, where it has none, its Bayesian discriminant."""
+    rules = []
+    if not found.separable:
+        for rows in cluster_rows(found.data.values, found.labels):
+            rule = found.model.component.expected_log_likelihood(rows)
+            rules.append(replace(rule, constant=rule.constant + np.log(len(rows))))
+    positions = combinations(range(len(found.names)), 2)
+    return {
+        (a, b): pair.function or rules[a] - rules[b]
+        for (a, b), pair in zip(positions, found.pairs, strict=True)
+    }
+
+
+def _padded(values: Floats, n_points: int) -> Floats:
+    low, high = values.min(), values.max()
+    pad = 0.05 * ((high - low) or abs(low) or 1.0)
+    return np.linspace(low - pad, high + pad, n_points)
+
+
+def _territories(found: Separability, grid: Floats) -> tuple[Floats, list[tuple[Floats, Bools]]]:
+    """The tint of each point of a grid, and the borders as (scores, where to draw their zero).
+
+    A cluster's territory is where it beats every other. A pair's boundary is drawn only along the
+    territory of one of them, since elsewhere it parts nothing.
+    """
+    with np.errstate(all="ignore"):
+        features = found.model.component.features(grid)
+    functions, defeats = _functions(found), np.zeros((len(found.names), len(grid)), dtype=np.int16)
+    for (a, b), function in functions.items():
+        scores = function(features)
+        defeats[a] += ~(scores > 0)
+        defeats[b] += ~(scores <= 0)
+    borders = []
+    for ((a, b), function), pair in zip(functions.items(), found.pairs, strict=True):
+        near = (defeats[a] <= 1) | (defeats[b] <= 1)
+        if pair.separable and near.any():
+            scores = np.full(len(grid), np.nan)
+            scores[near] = function(features[near])
+            drawn = near & ((defeats[a] == (scores <= 0)) | (defeats[b] == (scores > 0)))
+            if (scores[drawn] > 0).any() and (scores[drawn] <= 0).any():
+                borders.append((scores, drawn))
+    tints = to_rgba_array([style.cluster_colour(k) for k in range(len(found.names))])
+    colours = tints[defeats.argmin(axis=0)]
+    colours[:, 3] = _TINT * (defeats.min(axis=0) == 0) * bool(found.pairs and found.separable)
+    return colours, borders
+
+
+def _curves(found: Separability, ax: Axes | None) -> Axes:
+    ax, points = style.axes_or_new(ax, (6.4, 5.0)), found.data.values
+    side = int(np.clip(8000 / len(found.names), 60, 500))
+    x, y = (_padded(column, side) for column in points.T)
+    colours, borders = _territories(found, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
+    extent = (x[0], x[-1], y[0], y[-1])
+    ax.imshow(colours.reshape(side, side, 4), extent=extent, origin="lower", aspect="auto")
+    shown = _shown_rows(found.labels, _MOST_POINTS)
+    _scatter(ax, points, shown)
+    for scores, drawn in borders:
+        heights = np.ma.masked_array(scores, ~drawn).reshape(side, side)
+        ax.contour(x, y, heights, [0], colors=style.INK, linewidths=0.9)
+    _ring(ax, points[_witness_rows(found)])
+    if len(found.names) > LONGEST_LEGEND:
+        _write_names(ax, points, shown, found.names)
+    else:
+        handles = _key(found.names)
+        names = [style.literal(name) for name in found.names]
+        ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    first, second = map(style.literal, found.data.columns)
+    ax.set(xlim=extent[:2], ylim=extent[2:], xlabel=first, ylabel=second)
+    return ax
+
+
+def _cuts(found: Separability, ax: Axes | None) -> Axes:
+    n_clusters, values = len(found.names), found.data.values[:, 0]
+    ax = style.axes_or_new(ax, (6.4, min(1.6 + 0.35 * n_clusters, 7.0)))
+    # Rows are on the grid too, so that no cluster falls between two of its points.
+    shown = _shown_rows(found.labels, _MOST_POINTS)
+    edges = [[rows.min(), rows.max()] for rows in cluster_rows(values, found.labels)]
+    x = np.union1d(_padded(values, 2000), edges)
+    colours, borders = _territories(found, x[:, None])
+    starts = np.flatnonzero(np.append(True, np.diff(colours, axis=0).any(axis=1)))
+    for start, end in zip(starts, np.append(starts[1:], len(x) - 1), strict=True):
+        ax.axvspan(x[start], x[end], facecolor=tuple(colours[start]), linewidth=0)
+    heights = found.labels + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
+    points = np.column_stack([values, heights])
+    _scatter(ax, points, shown)
+    for scores, drawn in borders:
+        for k in np.flatnonzero(np.diff(scores > 0) & (drawn[:-1] | drawn[1:])):
+            cut = x[k] + (x[k + 1] - x[k]) * scores[k] / (scores[k] - scores[k + 1])
+            ax.axvline(cut, color=style.INK, linewidth=0.9)
+    _ring(ax, points[_witness_rows(found)])
+    named = range(0, n_clusters, 1 + n_clusters // 40)
+    ax.set_yticks(named, [style.literal(found.names[k]) for k in named])
+    ax.set(xlim=(x[0], x[-1]), ylim=(n_clusters - 0.4, -0.6), ylabel="cluster")
+    ax.set_xlabel(style.literal(found.data.columns[0]))
+    return ax
+
+
+def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
+    pairs, functions = found.tightest(max_pairs), _functions(found)
+    ax = style.axes_or_new(ax, (7.2, 1.6 + 0.4 * len(pairs)))
+    members = cluster_rows(np.arange(len(found.labels)), found.labels)
+    rng, rows_a_strip = np.random.default_rng(0), _MOST_POINTS // 20
+    look = style.point_style(6 * min(len(found.labels), rows_a_strip))
+    for line, pair in enumerate(pairs):
+        a, b = map(found.names.index, pair.clusters)
+        features = (found.model.component.features(found.data.values[members[k]]) for k in (a, b))
+        scores = list(map(functions[a, b], features))
+        unit = abs(scores[0].mean() - scores[1].mean()) or 1.0
+        for side, cluster in enumerate((a, b)):
+            # The first cluster is on the left, as its name is.
+            points = np.column_stack(
+                [-scores[side] / unit, line + rng.uniform(-0.28, 0.28, len(scores[side]))]
+            )
+            ends = [points[:, 0].argmin(), points[:, 0].argmax()]
+            shown = np.union1d(rng.permutation(len(points))[:rows_a_strip], ends)
+            colour, marker = style.cluster_colour(cluster), style.cluster_marker(cluster)
+            ax.scatter(*points[shown].T, color=colour, marker=marker, **look)
+            if pair.witness is not None and len(pair.witness.rows[side]) <= 20:
+                _ring(ax, points[np.searchsorted(members[cluster], pair.witness.rows[side])])
+        if pair.separable:
+            ax.vlines(0, line - 0.42, line + 0.42, color=style.INK, linewidth=0.9)
+        note = pair.verdict + ("" if pair.margin is None else f", margin {pair.margin:.2g}")
+        ax.text(1.01, line, note, transform=ax.get_yaxis_transform(), va="center", size="small")
+    names = [style.literal("{} | {}".format(*pair.clusters)) for pair in pairs]
+    ax.set_yticks(range(len(pairs)), names)
+    some = f"the {len(pairs)} tightest pairs" if len(pairs) < len(found.pairs) else "pair"
+    ax.set(ylim=(max(len(pairs), 1) - 0.4, -0.6), ylabel=some)
+    ax.set_xlabel("separating score, in distances between the pair's mean scores")
+    return ax
+
+
+def _witness_rows(found: Separability) -> list[int]:
+    """Of the first few pairs that have a witness; more would hide the picture."""
+    witnesses = [pair.witness for pair in found.pairs if pair.witness is not None]
+    return [row for witness in witnesses[:3] for side in witness.rows for row in side]
+
+
+def _ring(ax: Axes, points: Floats) -> None:
+    if len(points):
+        ax.scatter(*points.T, s=70, facecolors="none", edgecolors=style.INK, linewidths=0.9)

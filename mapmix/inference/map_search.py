@@ -1,0 +1,141 @@
+"""Search for the partition of highest posterior probability."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints, Seed
+from mapmix.inference.clusters import UNASSIGNED
+from mapmix.inference.learning import prepare
+from mapmix.inference.local_search import LocalSearch
+from mapmix.inference.results import Estimate, Posterior
+from mapmix.models.arguments import positive
+from mapmix.models.component import Component
+from mapmix.models.data import Table, as_labels, as_table
+from mapmix.models.mixture import Mixture, as_mixture
+
+# A larger table is first searched on a random part of its rows.
+_MOST_ROWS_AT_ONCE = 3000
+_GROWTH = 6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MapEstimate(Estimate):
+    """The best partition that a search found.
+
+    Attributes
+    ----------
+    gain
+        Its log joint less that of the start, both under ``model``. Never negative.
+    data
+        The table that was scored, with any missing cells filled in.
+    """
+
+    gain: float
+    data: Table
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, gain={self.gain:.3f})"
+
+
+def find_map(
+    X: Any,
+    model: Mixture | Component | None = None,
+    start: Any = None,
+    seed: Seed = None,
+    *,
+    effort: float = 1.0,
+) -> MapEstimate:
+    """Search for the MAP partition of the rows of X.
+
+    The result scores at least as well as the start. No move of one row, merge or exchange improves
+    it, so on distinct rows its clusters are separable. ``mm.certify_map`` can prove it the best.
+
+    Parameters
+    ----------
+    X
+        An array or a data frame, with a row for each observation.
+    model
+        Hyperparameters that it leaves out are taken from the start's model, so that the scores
+        compare. Failing that they are learned first, then held fixed.
+    start
+        Labels, an estimate, or a posterior, whose best visited partition is then the start.
+    effort
+        Multiplies the number of attempts to leave a local optimum.
+
+    Examples
+    --------
+    >>> import mapmix as mm
+    >>> model = mm.NormalInverseWishart(mu0=5, kappa0=0.05, nu0=2, sigma0=0.1)
+    >>> best = mm.find_map(mm.datasets.load("acidity"), model, seed=1)
+    >>> sorted(best.sizes.tolist()), round(best.log_joint, 2)
+    ([1, 63, 91], -205.44)
+    """
+    effort, rng = positive("effort", effort), np.random.default_rng(seed)
+    table = _completed(X, start)
+    model = _inherited(model, getattr(start, "model", None), table)
+    given = start.best_visited if isinstance(start, Posterior) else start
+    starts = [] if given is None else [as_labels(given, len(table.values))]
+    if model.component.left_out or not starts:
+        model, found = prepare(table.values, model, rng)
+        starts += found
+    baseline = _score_of_start(table, model, starts[0], given)
+    labels = search(table.values, model, starts, rng, effort)
+    # The search never descends, so only rounding could put its score below the start's.
+    moved = not np.array_equal(labels, starts[0])
+    log_joint = max(model.log_joint(table, labels), baseline) if moved else baseline
+    return MapEstimate(labels, log_joint, model, log_joint - baseline, table)
+
+
+def search(
+    X: Floats, model: Mixture, starts: list[Ints], rng: np.random.Generator, effort: float = 1.0
+) -> Ints:
+    """The best partition found, under a model with nothing left out."""
+    if len(X) > _MOST_ROWS_AT_ONCE:
+        rows = rng.choice(len(X), max(len(X) // _GROWTH, _MOST_ROWS_AT_ONCE // 2), replace=False)
+        extended = np.full(len(X), UNASSIGNED)
+        extended[rows] = search(X[rows], model, [as_labels(s[rows]) for s in starts], rng, effort)
+        starts = [starts[0], extended]
+    moves = LocalSearch(X, model, rng)
+    best = max(map(moves.climb, starts), key=lambda peak: peak.log_joint)
+    best = moves.settle(best.labels)
+    budget = effort * min(1e8 + 2e5 * len(X), 1e9)
+    found = moves.wander(best, int(budget / moves.work_of_a_jolt()))
+    return best.labels if found is best else moves.settle(found.labels).labels
+
+
+def _completed(X: Any, start: Any) -> Table:
+    """X, with its missing cells as the start filled them in."""
+    table, filled = as_table(X, allow_missing=True), getattr(start, "data", None)
+    missing = np.isnan(table.values)
+    if missing.any() and isinstance(filled, Table) and filled.values.shape == missing.shape:
+        table = replace(table, values=np.where(missing, filled.values, table.values))
+    return as_table(table)
+
+
+def _inherited(model: Mixture | Component | None, earlier: Any, table: Table) -> Mixture:
+    """The model, with what it leaves out taken from an earlier one of the same family."""
+    if not isinstance(earlier, Mixture):
+        return as_mixture(model).for_table(table)
+    model = as_mixture(earlier if model is None else model).for_table(table)
+    return replace(model, component=_filled(model.component, earlier.component)).for_table(table)
+
+
+def _filled(given: Any, known: Any) -> Any:
+    if given is None:
+        return known
+    if isinstance(given, Component) and type(known) is type(given) and given.left_out:
+        values = given.hyperparameters.items()
+        return replace(given, **{key: _filled(value, getattr(known, key)) for key, value in values})
+    return given
+
+
+def _score_of_start(table: Table, model: Mixture, labels: Ints, given: Any) -> float:
+    score = model.log_joint(table, labels)
+    if score == -np.inf:
+        raise ValueError(f"start has {labels.max() + 1} clusters, more than the prior allows")
+    # A chain's running total differs from the closed form in its last digits.
+    if isinstance(given, Estimate) and np.isclose(given.log_joint, score, rtol=1e-11, atol=1e-9):
+        return given.log_joint
+    return score
