@@ -46,7 +46,11 @@ def _origin(points: Floats) -> Floats:
     low, high = points.min(axis=0), points.max(axis=0)
     return np.array(
         [
-            0.0 if abs(least) <= 30 * span else round(least, -int(np.log10(span))) if span else least
+            0.0
+            if abs(least) <= 30 * span
+            else round(least, -int(np.log10(span)))
+            if span
+            else least
             for least, span in zip(low.tolist(), (high - low).tolist(), strict=True)
         ]
     )

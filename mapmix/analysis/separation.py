@@ -154,7 +154,9 @@ class _Geometry:
             if isinstance(answer, Separator):
                 return replace(_separated(pair, family.name, answer), simplest=simplest)
             simplest = answer is not None
-        return pair if answer is None else replace(pair, witness=self._witness(a, b, answer))
+        if isinstance(answer, Overlap):
+            return replace(pair, witness=self._witness(a, b, answer))
+        return pair
 
     @cached_property
     def _hashes(self) -> list[Any]:
@@ -180,7 +182,9 @@ class _Geometry:
     def _witness(self, a: int, b: int, overlap: Overlap) -> Witness:
         rows = np.concatenate([self.members[a], self.members[b]])[overlap.points]
         first = overlap.points < len(self.members[a])
-        return Witness((rows[first], rows[~first]), (overlap.weights[first], overlap.weights[~first]))
+        return Witness(
+            (rows[first], rows[~first]), (overlap.weights[first], overlap.weights[~first])
+        )
 
 
 def _separated(pair: PairSeparation, family: str, found: Separator) -> PairSeparation:

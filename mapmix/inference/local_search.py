@@ -126,7 +126,10 @@ class LocalSearch:
 
     def _split_where_better(self) -> bool:
         labels = self.partition.labels
-        scaled, members = self._scaled_features(labels), cluster_rows(np.arange(len(labels)), labels)
+        scaled, members = (
+            self._scaled_features(labels),
+            cluster_rows(np.arange(len(labels)), labels),
+        )
         counts = np.arange(len(members), min(2 * len(members), len(labels)) + 1)
         log_v, opened = self.partition.model.partition_prior.log_v(len(labels), counts), 0
         for rows in (rows for rows in members if len(rows) > 1):

@@ -1,5 +1,6 @@
 """Pictures of the separability theorem."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -12,7 +13,7 @@ from matplotlib.colors import to_rgba_array
 from mapmix.analysis.plots import style
 from mapmix.analysis.plots.rows import LONGEST_LEGEND, _key, _scatter, _shown_rows, _write_names
 from mapmix.analysis.separation import separability
-from mapmix.analysis.separation_results import Separability
+from mapmix.analysis.separation_results import PairSeparation, Separability
 from mapmix.arrays import Bools, Floats, Seed
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.arguments import whole_number
@@ -20,6 +21,7 @@ from mapmix.models.component import Component
 from mapmix.models.geometry import Quadratic
 from mapmix.models.mixture import Mixture
 
+PairScores = Callable[[int, int, PairSeparation], Floats]
 _TINT = 0.1
 _MOST_POINTS = 30_000
 
@@ -29,6 +31,7 @@ def clusters(
     labels: Any = None,
     model: Mixture | Component | None = None,
     *,
+    simplest: bool | None = None,
     max_pairs: int = 12,
     ax: Axes | None = None,
 ) -> Axes:
@@ -39,7 +42,9 @@ def clusters(
     Rings mark the rows that prove a pair not separable.
 
     The arguments are those of ``mm.separability``. Its result, or that of ``mm.find_map``, may be
-    given alone.
+    given alone. With ``simplest``, each boundary is the one in the separability table. Without, it
+    is the Bayesian discriminant wherever that separates the pair: those curves meet neatly, so they
+    are the default for more than three clusters in two columns.
     """
     if isinstance(X, Separability):
         found = X
@@ -49,12 +54,15 @@ def clusters(
         found = separability(X.data, X, model)
     else:
         raise ValueError("labels must be given, unless X is a result of find_map or separability")
-    width = len(found.data.columns)
+    width, title = len(found.data.columns), _title(found)
     if width > 2 or len(found.model.component.feature_names(found.data.columns)) != width:
         ax = _scores(found, whole_number("max_pairs", max_pairs), ax)
     else:
-        ax = (_cuts if width == 1 else _curves)(found, ax)
-    ax.set_title(_title(found), loc="left", fontsize="medium")
+        if simplest is None:
+            simplest = width == 1 or len(found.names) <= 3
+        ax = (_cuts if width == 1 else _curves)(found, simplest, ax)
+        title += "" if simplest else "\nshown with the model's own discriminants"
+    ax.set_title(title, loc="left", fontsize="medium")
     return ax
 
 
@@ -72,7 +80,7 @@ def separability_kinds(*, seed: Seed = 0, ax: Any = None) -> Any:
     blobs = discs + 1.55 * np.exp(2j * np.pi * (labels + 0.75) / 3)
     arcs = (2 + 0.25 * across) * np.exp(1j * (0.85 * np.pi * along + np.pi))
     nested = np.choose(labels, [0.9 * discs, arcs, 0.6 * discs + 3])
-    turns = 1.3 + 0.85 * along
+    turns = 0.75 + 0.5 * np.tile(np.linspace(-1, 1, 70), 3)
     spirals = (1.5 * turns + 0.08 * across) * np.exp(2j * np.pi * (turns + labels / 3))
     titles = ("linearly separable", "quadratically, not linearly", "not quadratically separable")
     for panel, points, title in zip(ax, (blobs, nested, spirals), titles, strict=True):
@@ -96,18 +104,31 @@ def _title(found: Separability) -> str:
     return f"{len(found.names)} clusters; {failed} of {len(found.pairs)} pairs {verdict}"
 
 
-def _functions(found: Separability) -> dict[tuple[int, int], Quadratic]:
-    """Each pair's separating function or, where it has none, its Bayesian discriminant."""
+def _discriminants(found: Separability) -> list[Quadratic]:
+    """g_c(x) = log size + E[log likelihood of x | the rows of c], as in Bayesian LDA and QDA."""
     rules = []
-    if not found.separable:
-        for rows in cluster_rows(found.data.values, found.labels):
-            rule = found.model.component.expected_log_likelihood(rows)
-            rules.append(replace(rule, constant=rule.constant + np.log(len(rows))))
-    positions = combinations(range(len(found.names)), 2)
-    return {
-        (a, b): pair.function or rules[a] - rules[b]
-        for (a, b), pair in zip(positions, found.pairs, strict=True)
-    }
+    for rows in cluster_rows(found.data.values, found.labels):
+        rule = found.model.component.expected_log_likelihood(rows)
+        rules.append(replace(rule, constant=rule.constant + np.log(len(rows))))
+    return rules
+
+
+def _pair_scores(found: Separability, grid: Floats, simplest: bool) -> PairScores:
+    """Scores on the grid that part a separable pair, and otherwise the pair's discriminant."""
+    component, rules = found.model.component, _discriminants(found)
+    with np.errstate(all="ignore"):
+        features = component.features(grid)
+    heights = [rule(features) for rule in rules]
+    blocks = cluster_rows(component.features(found.data.values), found.labels)
+    on_rows = ([rule(block) for rule in rules] for block in blocks)
+    wins = [[(scores[a] > other).all() for other in scores] for a, scores in enumerate(on_rows)]
+
+    def scores(a: int, b: int, pair: PairSeparation) -> Floats:
+        if pair.function is None or (not simplest and wins[a][b] and wins[b][a]):
+            return heights[a] - heights[b]
+        return pair.function(features)
+
+    return scores
 
 
 def _padded(values: Floats, n_points: int) -> Floats:
@@ -116,39 +137,41 @@ def _padded(values: Floats, n_points: int) -> Floats:
     return np.linspace(low - pad, high + pad, n_points)
 
 
-def _territories(found: Separability, grid: Floats) -> tuple[Floats, list[tuple[Floats, Bools]]]:
+def _territories(
+    found: Separability, grid: Floats, simplest: bool
+) -> tuple[Floats, list[tuple[Floats, Bools]]]:
     """The tint of each point of a grid, and the borders as (scores, where to draw their zero).
 
     A cluster's territory is where it beats every other. A pair's boundary is drawn only along the
     territory of one of them, since elsewhere it parts nothing.
     """
-    with np.errstate(all="ignore"):
-        features = found.model.component.features(grid)
-    functions, defeats = _functions(found), np.zeros((len(found.names), len(grid)), dtype=np.int16)
-    for (a, b), function in functions.items():
-        scores = function(features)
+    score = _pair_scores(found, grid, simplest)
+    pairs = list(zip(combinations(range(len(found.names)), 2), found.pairs, strict=True))
+    defeats = np.zeros((len(found.names), len(grid)), dtype=np.int16)
+    for (a, b), pair in pairs:
+        scores = score(a, b, pair)
         defeats[a] += ~(scores > 0)
         defeats[b] += ~(scores <= 0)
     borders = []
-    for ((a, b), function), pair in zip(functions.items(), found.pairs, strict=True):
-        near = (defeats[a] <= 1) | (defeats[b] <= 1)
-        if pair.separable and near.any():
-            scores = np.full(len(grid), np.nan)
-            scores[near] = function(features[near])
-            drawn = near & ((defeats[a] == (scores <= 0)) | (defeats[b] == (scores > 0)))
-            if (scores[drawn] > 0).any() and (scores[drawn] <= 0).any():
-                borders.append((scores, drawn))
+    for (a, b), pair in (each for each in pairs if each[1].separable):
+        scores = score(a, b, pair)
+        above = scores > 0
+        drawn = (defeats[a] == ~above) | (defeats[b] == above)
+        if (drawn & above).any() and (drawn & ~above).any():
+            borders.append((scores, drawn))
     tints = to_rgba_array([style.cluster_colour(k) for k in range(len(found.names))])
     colours = tints[defeats.argmin(axis=0)]
     colours[:, 3] = _TINT * (defeats.min(axis=0) == 0) * bool(found.pairs and found.separable)
     return colours, borders
 
 
-def _curves(found: Separability, ax: Axes | None) -> Axes:
+def _curves(found: Separability, simplest: bool, ax: Axes | None) -> Axes:
     ax, points = style.axes_or_new(ax, (6.4, 5.0)), found.data.values
-    side = int(np.clip(8000 / len(found.names), 60, 500))
+    side = int(np.clip(12_000 / len(found.names), 60, 500))
     x, y = (_padded(column, side) for column in points.T)
-    colours, borders = _territories(found, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
+    colours, borders = _territories(
+        found, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2), simplest
+    )
     extent = (x[0], x[-1], y[0], y[-1])
     ax.imshow(colours.reshape(side, side, 4), extent=extent, origin="lower", aspect="auto")
     shown = _shown_rows(found.labels, _MOST_POINTS)
@@ -168,14 +191,14 @@ def _curves(found: Separability, ax: Axes | None) -> Axes:
     return ax
 
 
-def _cuts(found: Separability, ax: Axes | None) -> Axes:
+def _cuts(found: Separability, simplest: bool, ax: Axes | None) -> Axes:
     n_clusters, values = len(found.names), found.data.values[:, 0]
     ax = style.axes_or_new(ax, (6.4, min(1.6 + 0.35 * n_clusters, 7.0)))
     # Rows are on the grid too, so that no cluster falls between two of its points.
     shown = _shown_rows(found.labels, _MOST_POINTS)
     edges = [[rows.min(), rows.max()] for rows in cluster_rows(values, found.labels)]
     x = np.union1d(_padded(values, 2000), edges)
-    colours, borders = _territories(found, x[:, None])
+    colours, borders = _territories(found, x[:, None], simplest)
     starts = np.flatnonzero(np.append(True, np.diff(colours, axis=0).any(axis=1)))
     for start, end in zip(starts, np.append(starts[1:], len(x) - 1), strict=True):
         ax.axvspan(x[start], x[end], facecolor=tuple(colours[start]), linewidth=0)
@@ -195,7 +218,7 @@ def _cuts(found: Separability, ax: Axes | None) -> Axes:
 
 
 def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
-    pairs, functions = found.tightest(max_pairs), _functions(found)
+    pairs, rules = found.tightest(max_pairs), [] if found.separable else _discriminants(found)
     ax = style.axes_or_new(ax, (7.2, 1.6 + 0.4 * len(pairs)))
     members = cluster_rows(np.arange(len(found.labels)), found.labels)
     rng, rows_a_strip = np.random.default_rng(0), _MOST_POINTS // 20
@@ -203,7 +226,7 @@ def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
     for line, pair in enumerate(pairs):
         a, b = map(found.names.index, pair.clusters)
         features = (found.model.component.features(found.data.values[members[k]]) for k in (a, b))
-        scores = list(map(functions[a, b], features))
+        scores = list(map(pair.function or rules[a] - rules[b], features))
         unit = abs(scores[0].mean() - scores[1].mean()) or 1.0
         for side, cluster in enumerate((a, b)):
             # The first cluster is on the left, as its name is.
@@ -212,8 +235,9 @@ def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
             )
             ends = [points[:, 0].argmin(), points[:, 0].argmax()]
             shown = np.union1d(rng.permutation(len(points))[:rows_a_strip], ends)
-            colour, marker = style.cluster_colour(cluster), style.cluster_marker(cluster)
-            ax.scatter(*points[shown].T, color=colour, marker=marker, **look)
+            # Once colours repeat, a pair could share one.
+            colour = style.cluster_colour(cluster if len(found.names) <= LONGEST_LEGEND else side)
+            ax.scatter(points[shown, 0], points[shown, 1], color=colour, **look)
             if pair.witness is not None and len(pair.witness.rows[side]) <= 20:
                 _ring(ax, points[np.searchsorted(members[cluster], pair.witness.rows[side])])
         if pair.separable:
@@ -229,11 +253,18 @@ def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
 
 
 def _witness_rows(found: Separability) -> list[int]:
-    """Of the first few pairs that have a witness; more would hide the picture."""
+    """Of the first pair that has a witness; more would hide the picture."""
     witnesses = [pair.witness for pair in found.pairs if pair.witness is not None]
-    return [row for witness in witnesses[:3] for side in witness.rows for row in side]
+    return [row for witness in witnesses[:1] for side in witness.rows for row in side]
 
 
 def _ring(ax: Axes, points: Floats) -> None:
     if len(points):
-        ax.scatter(*points.T, s=70, facecolors="none", edgecolors=style.INK, linewidths=0.9)
+        ax.scatter(
+            points[:, 0],
+            points[:, 1],
+            s=70,
+            facecolors="none",
+            edgecolors=style.INK,
+            linewidths=0.9,
+        )
