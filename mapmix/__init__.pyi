@@ -46,3 +46,5 @@ from .analysis.separation import separability as separability
 from .analysis.separation_results import Separability as Separability
 from .inference.map_search import MapEstimate as MapEstimate
 from .inference.map_search import find_map as find_map
+from . import pymc as pymc
+from .pymc import to_pymc as to_pymc

@@ -1,0 +1,54 @@
+"""The twin of ``Algebra`` for PyTensor: it makes each family's formula a differentiable logp."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+
+from mapmix.models.algebra import Algebra
+
+# From here up, one term of Stirling's series is more accurate than a difference of log gammas.
+_STIRLING_FROM = 1e4
+
+
+class SymbolicAlgebra(Algebra):
+    log: Any = staticmethod(pt.log)
+    log1p: Any = staticmethod(pt.log1p)
+    log_gamma: Any = staticmethod(pt.gammaln)
+    arange: Any = staticmethod(pt.arange)
+
+    def log_rising(self, start: Any, steps: Any) -> Any:
+        start, steps = pt.cast(start, "float64"), pt.cast(steps, "float64")
+        end = start + steps
+        stirling = (end - 0.5) * pt.log1p(steps / start) + steps * (
+            pt.log(start) - 1 - 1 / (12 * start * end)
+        )
+        # The series also takes starts of 0 or less, where it is NaN: PyMC rejects such a point.
+        direct = (start > 0) & (start < _STIRLING_FROM)
+        return pt.switch(direct, pt.gammaln(end) - pt.gammaln(start), stirling)
+
+    def sizes(self, labels: Any) -> Any:
+        return pt.inc_subtensor(pt.zeros(labels.max() + 1, "float64")[labels], 1.0)
+
+    def sums(self, values: Any, labels: Any) -> Any:
+        totals = pt.zeros((labels.max() + 1, values.shape[1]), "float64")
+        return pt.inc_subtensor(totals[labels], values)
+
+    def cholesky(self, matrices: Any) -> Any:
+        return pt.linalg.cholesky(matrices)
+
+    def cholesky_with_scatter(self, matrix: Any, rows: Any, labels: Any) -> Any:
+        belongs = pt.eq(pt.arange(labels.max() + 1)[:, None], labels)
+        return self.cholesky(matrix + pt.tensordot(belongs[:, None, :] * rows.T, rows, axes=1))
+
+    def log_det(self, factors: Any) -> Any:
+        return 2 * pt.log(pt.diagonal(factors, axis1=-2, axis2=-1)).sum(axis=-1)
+
+    def mahalanobis(self, factors: Any, vectors: Any) -> Any:
+        if factors.ndim == 2:
+            solved = pt.linalg.solve_triangular(factors, vectors.T, lower=True).T
+        else:
+            solved = pt.linalg.solve_triangular(factors, vectors, lower=True, b_ndim=1)
+        return (solved**2).sum(axis=-1)
+
+
+SYMBOLIC = SymbolicAlgebra()
