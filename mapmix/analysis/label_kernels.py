@@ -79,6 +79,7 @@ class Overlaps(NamedTuple):
 
     codes: Codes  # (row, draw)
     first_cell: Codes  # (draw + 1,)
+    cell_sizes: Counts
     step: Floats  # f(m + 1) - f(m); step[0] is 0, so a new cluster costs nothing
     labels: Ints  # (row,)
     sizes: Ints  # (cluster,); some are empty
@@ -114,7 +115,9 @@ def _best_cluster(state: Overlaps, row: int, limit: int) -> tuple[int, float]:
     history, own = state.codes[row], state.labels[row]
     best, lowest, second = own, np.inf, np.inf
     if own != UNPLACED:
-        lowest = _cost_of_staying(state, history, own) - TOLERANCE
+        lowest, floor = _cost_of_staying(state, history, own)
+        if lowest < floor:
+            return own, -lowest  # its lead over a new cluster
     can_open = own == UNPLACED or state.sizes[own] > 1
     block, shared = -1, broadcast(0.0)
     for cluster in range(limit):
@@ -137,11 +140,19 @@ def _best_cluster(state: Overlaps, row: int, limit: int) -> tuple[int, float]:
 
 
 @inlined
-def _cost_of_staying(state: Overlaps, history: Codes, own: int) -> float:
-    counts, shared = state.counts[own], 0.0
+def _cost_of_staying(state: Overlaps, history: Codes, own: int) -> tuple[float, float]:
+    """Also a floor under the cost of any other cluster, which spares most rows the comparison.
+
+    As step rises, a cluster costs at least -mean(step[its counts]), and no count can exceed what
+    the row's own cluster leaves of the cell.
+    """
+    counts, shared, left = state.counts[own], 0.0, 0.0
     for draw in range(len(history)):
-        shared += state.step[np.uint32(counts[state.first_cell[draw] + history[draw]] - 1)]
-    return float(state.step[state.sizes[own] - 1] - 2 * shared / len(history))
+        cell = state.first_cell[draw] + history[draw]
+        shared += state.step[np.uint32(counts[cell] - 1)]
+        left += state.step[np.uint32(state.cell_sizes[cell] - counts[cell])]
+    cost = state.step[state.sizes[own] - 1] - 2 * shared / len(history)
+    return cost - TOLERANCE, -left / len(history)
 
 
 @inlined

@@ -20,6 +20,7 @@ from mapmix.compiled.lanes import WIDTH, aligned_zeros
 from mapmix.models.data import as_labels
 
 LARGEST_TABLE = 300_000_000  # clusters times cells, at 12 bytes each
+_SHUFFLED_ROWS = 2000
 _NO_TARGETS = np.zeros(0, np.int64)
 
 
@@ -93,8 +94,8 @@ class _Search:
         self.counts = np.zeros((capacity, draws.n_cells), np.int32)
         steps = aligned_zeros(-(-capacity // WIDTH), draws.n_cells)
         tables = (self.labels, self.sizes, self.counts, steps)
-        self.state = Overlaps(draws.codes, draws.first_cell, np.diff(loss.f), *tables)
-        self.margins = np.zeros(draws.n_rows)
+        self.state = Overlaps(draws.codes, draws.first_cell, draws.cell_sizes, np.diff(loss.f), *tables)
+        self.margins, self.guide = np.zeros(draws.n_rows), draws.codes[:, -1].copy()
         self.cost, self.limit, self.rounding = 0.0, capacity, TOLERANCE * draws.n_rows
 
     def run(self, starts: int) -> Ints:
@@ -154,6 +155,9 @@ class _Search:
     def improve(self, rows: Ints) -> bool:
         """Give each of the rows, in a random order, its best cluster. True if the cost fell."""
         order = self.rng.permutation(rows)
+        # Once some have set the pattern, rows that share cells go together: the cache favours it.
+        rest = order[_SHUFFLED_ROWS:]
+        rest[:] = rest[np.argsort(self.guide[rest], kind="stable")]
         change = reassign(self.state, order, _NO_TARGETS, self.limit, self.margins)
         self.cost += change
         return change < 0

@@ -13,6 +13,7 @@ from mapmix.analysis.prediction import predictive_density
 from mapmix.arrays import Floats
 
 _GREY, _DRAWS = "#C8C8C8", 300
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small", "ncols": 3, "loc": (0, 1.01)}
 
 
 def density(
@@ -80,7 +81,7 @@ def _draw_curve(ax: Axes, posterior: Any, fit: Fit, column: int, level: float) -
         ax.plot(grid, found.density, color=blue, label="posterior predictive")
         ax.fill_between(grid, found.lower, found.upper, color=blue, alpha=0.3, lw=0, label=band)
     ax.set_ylabel("probability" if discrete else "density")
-    ax.legend(frameon=False, fontsize="small", ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
+    ax.legend(**_LEGEND)
 
 
 def _draw_contours(ax: Axes, posterior: Any, fit: Fit, columns: list[int]) -> None:
@@ -89,10 +90,13 @@ def _draw_contours(ax: Axes, posterior: Any, fit: Fit, columns: list[int]) -> No
     heights = predictive_density(posterior, rows, level=None, draws=100).density
     descending = np.sort(heights)[::-1]
     enclosed = np.cumsum(descending) / descending.sum()
-    shares = {descending[np.searchsorted(enclosed, p)]: f"{p:.0%}" for p in (0.95, 0.8, 0.5)}
     shown = fit.X[evenly_spaced(len(fit.X), 10_000)][:, columns]
     ax.scatter(shown[:, 0], shown[:, 1], color="#999999", **point_style(len(shown)))
-    lines = ax.contour(x, y, heights.reshape(x.shape), list(shares), colors=INK, linewidths=1)
-    if len(lines.get_paths()[-1].to_polygons()) <= 6:
-        ax.clabel(lines, fmt=shares, fontsize="x-small")
+    key = []
+    for share, dashes in ((0.5, "solid"), (0.8, "dashed"), (0.95, "dotted")):
+        height = descending[np.searchsorted(enclosed, share)]
+        look: dict[str, Any] = {"colors": INK, "linewidths": 1, "linestyles": dashes}
+        lines = ax.contour(x, y, heights.reshape(x.shape), [height], **look)
+        key += lines.legend_elements()[0]
+    ax.legend(key, ["50%", "80%", "95% of new rows"], **_LEGEND)
     ax.set_ylabel(literal(fit.columns[columns[1]]))
