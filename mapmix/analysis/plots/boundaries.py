@@ -13,7 +13,7 @@ from matplotlib.colors import to_rgba_array
 from mapmix.analysis.plots import style
 from mapmix.analysis.plots.rows import LONGEST_LEGEND, _key, _scatter, _shown_rows, _write_names
 from mapmix.analysis.separation import separability
-from mapmix.analysis.separation_results import PairSeparation, Separability
+from mapmix.analysis.separation_results import Separability
 from mapmix.arrays import Bools, Floats, Seed
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.arguments import whole_number
@@ -21,7 +21,7 @@ from mapmix.models.component import Component
 from mapmix.models.geometry import Quadratic
 from mapmix.models.mixture import Mixture
 
-PairScores = Callable[[int, int, PairSeparation], Floats]
+PairScores = Callable[[int, int, Quadratic], Floats]
 _TINT = 0.1
 _MOST_POINTS = 30_000
 
@@ -114,19 +114,20 @@ def _discriminants(found: Separability) -> list[Quadratic]:
 
 
 def _pair_scores(found: Separability, grid: Floats, simplest: bool) -> PairScores:
-    """Scores on the grid that part a separable pair, and otherwise the pair's discriminant."""
-    component, rules = found.model.component, _discriminants(found)
+    """From a pair and its simplest separating function to the scores to draw on the grid."""
+    component = found.model.component
     with np.errstate(all="ignore"):
         features = component.features(grid)
+    if simplest:
+        return lambda a, b, function: function(features)
+    rules = _discriminants(found)
     heights = [rule(features) for rule in rules]
     blocks = cluster_rows(component.features(found.data.values), found.labels)
     on_rows = ([rule(block) for rule in rules] for block in blocks)
     wins = [[(scores[a] > other).all() for other in scores] for a, scores in enumerate(on_rows)]
 
-    def scores(a: int, b: int, pair: PairSeparation) -> Floats:
-        if pair.function is None or (not simplest and wins[a][b] and wins[b][a]):
-            return heights[a] - heights[b]
-        return pair.function(features)
+    def scores(a: int, b: int, function: Quadratic) -> Floats:
+        return heights[a] - heights[b] if wins[a][b] and wins[b][a] else function(features)
 
     return scores
 
@@ -142,19 +143,20 @@ def _territories(
 ) -> tuple[Floats, list[tuple[Floats, Bools]]]:
     """The tint of each point of a grid, and the borders as (scores, where to draw their zero).
 
-    A cluster's territory is where it beats every other. A pair's boundary is drawn only along the
+    A cluster's territory is where it loses to no other. A pair's boundary is drawn only along the
     territory of one of them, since elsewhere it parts nothing.
     """
     score = _pair_scores(found, grid, simplest)
-    pairs = list(zip(combinations(range(len(found.names)), 2), found.pairs, strict=True))
+    positions = zip(combinations(range(len(found.names)), 2), found.pairs, strict=True)
+    pairs = [(a, b, pair.function) for (a, b), pair in positions if pair.function is not None]
     defeats = np.zeros((len(found.names), len(grid)), dtype=np.int16)
-    for (a, b), pair in pairs:
-        scores = score(a, b, pair)
+    for a, b, function in pairs:
+        scores = score(a, b, function)
         defeats[a] += ~(scores > 0)
         defeats[b] += ~(scores <= 0)
     borders = []
-    for (a, b), pair in (each for each in pairs if each[1].separable):
-        scores = score(a, b, pair)
+    for a, b, function in pairs:
+        scores = score(a, b, function)
         above = scores > 0
         drawn = (defeats[a] == ~above) | (defeats[b] == above)
         if (drawn & above).any() and (drawn & ~above).any():
