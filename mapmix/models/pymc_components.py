@@ -129,7 +129,7 @@ def _logp(op: CollapsedRV, values: Any, rng: Any, size: Any, *inputs: Any, **_: 
     X = pt.specify_shape(X, (None, len(op.template.columns)))
     # Formulas assume no empty cluster, which labels from pm.Categorical, say, may leave.
     labels = labels - labels.min()
-    labels = (pt.cumsum(SYMBOLIC.sizes(labels) > 0) - 1)[labels]
+    labels = (pt.cumsum(pt.cast(SYMBOLIC.sizes(labels) > 0, "int64")) - 1)[labels]
     component = op.template.with_tensors(fields)
     logp = component.formula(X, labels, SYMBOLIC, **component.hyperparameters).sum()
     return pt.switch(pt.isnan(logp), -np.inf, logp)
