@@ -48,3 +48,8 @@ from .inference.map_search import MapEstimate as MapEstimate
 from .inference.map_search import find_map as find_map
 from . import pymc as pymc
 from .pymc import to_pymc as to_pymc
+from .models.bernoulli_beta import BernoulliBeta as BernoulliBeta
+from .models.categorical_dirichlet import CategoricalDirichlet as CategoricalDirichlet
+from .models.exponential_gamma import ExponentialGamma as ExponentialGamma
+from .models.poisson_gamma import PoissonGamma as PoissonGamma
+from .models.product import Product as Product

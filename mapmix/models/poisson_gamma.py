@@ -1,0 +1,132 @@
+"""Counts. In each column, independently,
+
+    lambda ~ Gamma(shape, rate)
+    x      ~ Poisson(lambda)
+
+so T(x) = x and h(x) = 1 / x!. A cluster of k rows whose counts sum to S has
+
+    f_k = Gamma(shape + S) / Gamma(shape) rate^shape / (rate + k)^(shape + S) / product of x!
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from mapmix.arrays import Floats, Ints
+from mapmix.models import arguments
+from mapmix.models.algebra import NUMPY, Algebra
+from mapmix.models.component import Component, Encoding, Learned, Learner
+from mapmix.models.concentration import best_factors
+from mapmix.models.data import Table
+from mapmix.models.geometry import Quadratic
+from mapmix.models.independent_columns import IndependentColumns, draw_gamma, sizes_and_sums
+from mapmix.models.poisson_kernel import PoissonKernel
+
+LARGEST_COUNT = 1e12
+_LONGEST_TABLE = 2**23  # entries, of 8 bytes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PoissonGamma(Component):
+    """Clusters of counts. MAP clusters are separated by hyperplanes.
+
+    A cluster's mean count in each column is Gamma(``shape``, ``rate``). Each is a number or one a
+    column, and is learned from the data if left out.
+
+    >>> import mapmix as mm
+    >>> model = mm.Mixture(mm.PoissonGamma(shape=1, rate=0.1))
+    >>> model.log_joint([0, 2, 31], [0, 0, 1]) > model.log_joint([0, 2, 31], [0, 0, 0])
+    True
+    """
+
+    shape: Any = None
+    rate: Any = None
+
+    def __post_init__(self) -> None:
+        arguments.check_fields(self, shape=arguments.positives, rate=arguments.positives)
+
+    def for_table(self, table: Table) -> Self:
+        X = table.values
+        table.refuse((X < 0) | (np.floor(X) < X), "PoissonGamma needs counts: 0, 1, 2, ...")
+        table.refuse(X > LARGEST_COUNT, f"PoissonGamma takes counts up to {LARGEST_COUNT:g}")
+        full: Self = arguments.widened(self, len(table.columns), ("shape", "rate"))
+        return full
+
+    @staticmethod
+    def formula(X: Any, labels: Any, algebra: Algebra, **prior: Any) -> Any:
+        sizes, sums = algebra.sizes(labels)[:, None], algebra.sums(X, labels)
+        log_factorials = algebra.sums(algebra.log_gamma(X + 1), labels)
+        return (_log_integral(sizes, sums, algebra, **prior) - log_factorials).sum(axis=1)
+
+    def encode(self, X: Floats) -> Encoding:
+        # A row may be weighed against a cluster that holds every row, itself included.
+        lengths = X.sum(axis=0) + X.max(axis=0) + 1
+        starts = np.cumsum(lengths) - lengths
+        table = np.zeros(int(lengths.sum()) if lengths.sum() <= _LONGEST_TABLE else 0)
+        if len(table):
+            for shape, stretch in zip(
+                self.shape, np.split(table, starts[1:].astype(int)), strict=True
+            ):
+                np.cumsum(np.log(shape + np.arange(len(stretch) - 1.0)), out=stretch[1:])
+        kernel = PoissonKernel(self.shape.copy(), self.rate.copy(), starts, table)
+        return Encoding(kernel, np.array(X, order="C"), kernel._empty(), -gammaln(X + 1).sum(1))
+
+    def learner(self, X: Floats) -> Learner:
+        return partial(self._fitted, X)
+
+    def _fitted(self, X: Floats, labels: Ints) -> Learned:
+        """The prior's mean is that of the clusters' means, and its shape starts from 1."""
+        sizes, sums = sizes_and_sums(X, labels)
+        overall = (sums.sum(axis=0) + 0.5) / len(X)
+        mean = ((sums + overall) / (sizes + 1)).mean(axis=0)
+
+        def log_marginal(shapes: Floats) -> Floats:
+            shape = shapes[:, None, None]
+            return np.asarray(_log_integral(sizes, sums, NUMPY, shape, shape / mean).sum(axis=1))
+
+        shape, penalty = self.shape, 0.0
+        if shape is None:
+            shape, penalty = (
+                best_factors(log_marginal) if self.rate is None else (self.rate * mean, 0)
+            )
+        rate = shape / mean if self.rate is None else self.rate
+        return Learned(replace(self, shape=shape, rate=rate), penalty)
+
+    def expected_log_likelihood(self, rows: Floats) -> Quadratic:
+        # x E[log lambda] - E[lambda]
+        shape, rate = self.shape + rows.sum(axis=0), self.rate + len(rows)
+        return Quadratic(np.zeros(len(rate)), -(shape / rate).sum(), digamma(shape) - np.log(rate))
+
+    def draw_parameters(
+        self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
+    ) -> "Poissons":
+        sizes, sums = sizes_and_sums(X, labels, n_clusters)
+        return Poissons(draw_gamma(self.shape + sums, self.rate + sizes, rng))
+
+
+def _log_integral(sizes: Any, sums: Any, algebra: Algebra, shape: Any, rate: Any) -> Any:
+    """log f_k without the factorials, for each cluster and column."""
+    log_rates = shape * algebra.log1p(sizes / rate) + sums * algebra.log(rate + sizes)
+    return algebra.log_rising(shape, sums) - log_rates
+
+
+@dataclass(frozen=True, eq=False)
+class Poissons(IndependentColumns):
+    rates: Floats  # (cluster, column)
+
+    @property
+    def means(self) -> Floats:
+        return self.rates
+
+    @property
+    def variances(self) -> Floats:
+        return self.rates
+
+    def log_cells(self, X: Floats, cluster: int) -> Floats:
+        return np.asarray(X * np.log(self.rates[cluster]) - self.rates[cluster] - gammaln(X + 1))
+
+    def draw_rows(self, labels: Ints, rng: np.random.Generator) -> Floats:
+        return rng.poisson(self.rates[labels]).astype(float)
