@@ -88,6 +88,7 @@ def time_the_rest(case, post):
         "predictive_density": (post, new),
         "cluster_probabilities": (post, new, estimate),
         "to_arviz": (post,),
+        "compare_estimates": (post,),
     }
     for name, arguments in summaries.items():
         report(f"{case}, {name}", f"{timed(partial(getattr(mm, name), *arguments))[1]:.2f} s")
@@ -104,7 +105,7 @@ def time_the_rest(case, post):
 def run(data: Path | None) -> None:
     plt.switch_backend("agg")
     small = mm.sample(mm.datasets.load("faithful"), draws=1000, seed=1, progress=False)
-    for compile_first in (mm.membership, mm.similarity, mm.to_arviz):
+    for compile_first in (mm.membership, mm.similarity, mm.to_arviz, mm.compare_estimates):
         compile_first(small)
     against_salso("faithful, 1,000 draws", faithful_draws(data), 2)
     for n_rows, n_columns, n_clusters, spread, n_draws, target in SHAPES:

@@ -1,8 +1,11 @@
 from . import datasets as datasets
+from . import pymc as pymc
 from .analysis import plots as plots
 from .analysis.arviz_export import to_arviz as to_arviz
 from .analysis.cluster_summaries import ClusterSummary as ClusterSummary
 from .analysis.cluster_summaries import cluster_summary as cluster_summary
+from .analysis.comparison import Comparison as Comparison
+from .analysis.comparison import compare_estimates as compare_estimates
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.losses import aligned_labels as aligned_labels
 from .analysis.losses import expected_loss as expected_loss
@@ -13,6 +16,8 @@ from .analysis.prediction import PredictiveDensity as PredictiveDensity
 from .analysis.prediction import cluster_probabilities as cluster_probabilities
 from .analysis.prediction import log_likelihood as log_likelihood
 from .analysis.prediction import predictive_density as predictive_density
+from .analysis.separation import separability as separability
+from .analysis.separation_results import Separability as Separability
 from .analysis.simulation import Simulation as Simulation
 from .analysis.simulation import posterior_predictive as posterior_predictive
 from .analysis.simulation import prior_predictive as prior_predictive
@@ -21,7 +26,12 @@ from .analysis.uncertainty import credible_ball as credible_ball
 from .analysis.uncertainty import membership as membership
 from .analysis.uncertainty import n_clusters_posterior as n_clusters_posterior
 from .analysis.uncertainty import similarity as similarity
+from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
+from .inference.em.fit import fit_block_mixture as fit_block_mixture
+from .inference.em.result import BlockMixtureFit as BlockMixtureFit
 from .inference.learning import learn as learn
+from .inference.map_search import MapEstimate as MapEstimate
+from .inference.map_search import find_map as find_map
 from .inference.results import Estimate as Estimate
 from .inference.results import Posterior as Posterior
 from .inference.sampling import sample as sample
@@ -36,10 +46,7 @@ from .models.partition_priors import MFM as MFM
 from .models.partition_priors import FiniteDirichlet as FiniteDirichlet
 from .models.partition_priors import Gamma as Gamma
 from .models.partition_priors import PitmanYor as PitmanYor
-from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
-from .inference.em.fit import fit_block_mixture as fit_block_mixture
-from .inference.em.result import BlockMixtureFit as BlockMixtureFit
-from .tables.reading import read_table as read_table
+from .pymc import to_pymc as to_pymc
 from .storage.netcdf import load as load
 from .storage.netcdf import save as save
 from .analysis.separation import separability as separability
@@ -53,3 +60,4 @@ from .models.categorical_dirichlet import CategoricalDirichlet as CategoricalDir
 from .models.exponential_gamma import ExponentialGamma as ExponentialGamma
 from .models.poisson_gamma import PoissonGamma as PoissonGamma
 from .models.product import Product as Product
+from .tables.reading import read_table as read_table

@@ -42,6 +42,15 @@ def noisy_draws(seed, n_draws, n_rows, n_clusters, noise):
     return truth, np.array([rng.permutation(n_clusters + 1)[draw] for draw in draws])
 
 
+@pytest.fixture(params=["recursion", "search"], scope="module")
+def either_method(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "search":
+            patch.setattr("mapmix.analysis.point_estimates.MOST_ROWS_EXACT", 0)
+        yield
+
+
+@pytest.mark.usefixtures("either_method")
 @pytest.mark.parametrize("loss", LOSSES)
 @given(draws=small_draws)
 @quick
@@ -52,6 +61,7 @@ def test_point_estimate_is_the_least_of_all_partitions(draws, loss):
     assert distances([estimate.labels], draws, loss).mean() == pytest.approx(least, abs=1e-12)
 
 
+@pytest.mark.usefixtures("either_method")
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("max_clusters", [1, 2, 3, 8])
 def test_point_estimate_under_a_cap(loss, max_clusters):

@@ -3,11 +3,11 @@
 The loss is the exact mean over the draws. The search builds on that of Dahl, Johnson & Mueller
 (2022). From each of several starts it moves single rows and merges clusters until neither helps.
 It then shakes the best result, by dissolving a cluster or by carving out a cluster of some draw,
-and keeps each shake that ends lower.
+and keeps each shake that ends lower. Up to ten rows, a recursion over subsets is exact instead.
 """
 
 from dataclasses import dataclass, field
-from numbers import Integral
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,11 @@ from mapmix.analysis.label_kernels import TOLERANCE, UNPLACED, Overlaps, merged_
 from mapmix.analysis.losses import Loss
 from mapmix.arrays import Ints, Seed
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
+from mapmix.models.arguments import whole_number
 from mapmix.models.data import as_labels
 
 LARGEST_TABLE = 300_000_000  # clusters times cells, at 12 bytes each
+MOST_ROWS_EXACT = 10
 _SHUFFLED_ROWS = 2000
 _NO_TARGETS = np.zeros(0, np.int64)
 
@@ -67,21 +69,44 @@ def point_estimate(
     (array([0, 0, 1, 1]), 0.396)
     """
     for name, value in (("max_clusters", max_clusters), ("starts", starts)):
-        if value is not None and not (isinstance(value, Integral) and value >= 1):
-            raise ValueError(f"{name} must be a whole number, at least 1; got {value!r}")
+        if value is not None:
+            whole_number(name, value)
     draws = as_draws(posterior)
     measure = Loss.named(loss, draws.n_rows)
-    limit = min(max_clusters or max(64, 2 * int(draws.n_clusters.max())), draws.n_rows)
+    limit = min(int(max_clusters or max(64, 2 * int(draws.n_clusters.max()))), draws.n_rows)
     if limit * draws.n_cells > LARGEST_TABLE:
         raise ValueError(
             f"{draws.n_draws:,} draws with up to {draws.n_clusters.max():,} clusters are too many "
             f"to tabulate against {limit:,} clusters; thin the draws or lower max_clusters"
         )
-    starts = starts or int(np.clip(2_000_000 // draws.codes.size, 4, 16))
-    search = _Search(draws, measure, limit, np.random.default_rng(seed))
-    labels = as_labels(search.run(starts))
+    if draws.n_rows <= MOST_ROWS_EXACT:
+        labels = as_labels(_least_of_all(draws, measure, limit))
+    else:
+        starts = starts or int(np.clip(2_000_000 // draws.codes.size, 4, 16))
+        labels = as_labels(_Search(draws, measure, limit, np.random.default_rng(seed)).run(starts))
     expected = float(measure.to_draws(draws, labels).mean())
     return PointEstimate(labels, int(labels.max()) + 1, loss, expected)
+
+
+def _least_of_all(draws: Draws, loss: Loss, limit: int) -> Ints:
+    """The loss is a sum over clusters, so try each cluster for the last row, and recurse."""
+    holds = np.arange(2**draws.n_rows)[:, None] >> np.arange(draws.n_rows) & 1  # (subset, row)
+    costs = [
+        float(loss.f[len(rows)] - 2 * loss.f[draws.overlap(rows)].sum() / draws.n_draws)
+        for rows in map(np.flatnonzero, holds)
+    ]
+
+    @cache
+    def best(rows: int, most: int) -> tuple[float, tuple[int, ...]]:
+        found: tuple[float, tuple[int, ...]] = costs[rows], (rows,)
+        rest = others = rows - (1 << rows.bit_length() - 1)
+        while rest and most > 1:
+            cost, clusters = best(rest, min(most - 1, rest.bit_count()))
+            found = min(found, (cost + costs[rows - rest], (*clusters, rows - rest)))
+            rest = (rest - 1) & others
+        return found
+
+    return np.asarray(holds[list(best(len(holds) - 1, limit)[1])].argmax(axis=0))
 
 
 class _Search:
@@ -94,7 +119,9 @@ class _Search:
         self.counts = np.zeros((capacity, draws.n_cells), np.int32)
         steps = aligned_zeros(-(-capacity // WIDTH), draws.n_cells)
         tables = (self.labels, self.sizes, self.counts, steps)
-        self.state = Overlaps(draws.codes, draws.first_cell, draws.cell_sizes, np.diff(loss.f), *tables)
+        self.state = Overlaps(
+            draws.codes, draws.first_cell, draws.cell_sizes, np.diff(loss.f), *tables
+        )
         self.margins, self.guide = np.zeros(draws.n_rows), draws.codes[:, -1].copy()
         self.cost, self.limit, self.rounding = 0.0, capacity, TOLERANCE * draws.n_rows
 

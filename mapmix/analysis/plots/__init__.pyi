@@ -1,3 +1,5 @@
+from .boundaries import clusters as clusters
+from .boundaries import separability_kinds as separability_kinds
 from .chains import ranks as ranks
 from .chains import trace as trace
 from .densities import density as density
@@ -7,5 +9,3 @@ from .partitions import similarity as similarity
 from .rows import estimates as estimates
 from .rows import pairs as pairs
 from .rows import uncertainty as uncertainty
-from .boundaries import clusters as clusters
-from .boundaries import separability_kinds as separability_kinds
