@@ -61,3 +61,6 @@ from .models.exponential_gamma import ExponentialGamma as ExponentialGamma
 from .models.poisson_gamma import PoissonGamma as PoissonGamma
 from .models.product import Product as Product
 from .tables.reading import read_table as read_table
+from .analysis.clustering import Clustering as Clustering
+from .analysis.clustering import cluster as cluster
+from .estimators.bayesian_clustering import BayesianClustering as BayesianClustering

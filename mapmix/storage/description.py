@@ -123,10 +123,11 @@ def _find_class(name: str, module: str, families: dict[str, type]) -> type:
             f"pass the class in, as mm.load(path, families=[{name}])"
         )
     # A public name outlives the module that it was first defined in.
-    cls = getattr(mapmix if name in mapmix.__all__ else importlib.import_module(module), name)
-    if isinstance(cls, type) and _OWN_MODULE.fullmatch(cls.__module__):
-        if _is_frozen(cls) or _is_estimator(cls) or issubclass(cls, tuple):
-            return cls
+    home = mapmix if name in dir(mapmix) else importlib.import_module(module)
+    cls: type = getattr(home, name)
+    is_own = isinstance(cls, type) and _OWN_MODULE.fullmatch(cls.__module__)
+    if is_own and (_is_frozen(cls) or _is_estimator(cls) or issubclass(cls, tuple)):
+        return cls
     raise TypeError(f"{name} is not a result")
 
 

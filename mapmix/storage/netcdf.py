@@ -102,7 +102,8 @@ def _read(file: Any) -> tuple[str, dict[str, NDArray[Any]]]:
 
 
 def _write_arrays(file: Any, describer: Describer) -> None:
-    arrays, axes = dict(describer.arrays), {}
+    arrays = dict(describer.arrays)
+    axes: dict[str, tuple[str, ...]] = {}
     post = next((each for each in describer.objects if isinstance(each, Posterior)), None)
     if post is not None and post.n_clusters.size:
         group = file.create_group("posterior")

@@ -30,6 +30,7 @@ _CLASS = re.compile(
     r"(true[\W_])?(labels?|class|cluster|group|target|category|species|type)", re.IGNORECASE
 )
 _DATE = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?", re.IGNORECASE)
+_EARLIER_RESULT = re.compile(r"(input_)*(p_cluster_\d+|p_new_cluster|\w+_cluster|cluster_probability)")
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LEAST_RUN = 10  # consecutive whole numbers that chance would not explain
 
@@ -109,6 +110,8 @@ def _why_not_a_measurement(column: Column) -> str | None:
     values = column.values[~np.isnan(column.values)]
     if len(values) == 0:
         return "empty"
+    if _EARLIER_RESULT.fullmatch(column.name):
+        return "earlier result"
     if _DATE.fullmatch(column.name) and values.min() > 20_000:  # a serial number or an epoch time
         return "date"
     if (values != np.round(values)).any():

@@ -1,0 +1,91 @@
+"""mapmix check."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mapmix.analysis.clustering import kept_columns, screen_for
+from mapmix.analysis.separation import separability
+from mapmix.cli import files
+from mapmix.cli.methods import mixture_for
+from mapmix.cli.options import Method, Model, Source
+from mapmix.cli.summary import column_facts, print_summary
+from mapmix.cli.terminal import say
+from mapmix.models.data import Table, as_table
+from mapmix.report.boundaries import pair_table
+from mapmix.tables.numbers import is_missing
+from mapmix.tables.reading import Column, Sheet
+from mapmix.tables.selection import choose_columns, find_column, measurements
+
+_LABEL_NAMES = ("cluster", "label", "labels", "class", "classification")
+
+
+def run_check(
+    source: Source, labels: str, columns: Sequence[str], exclude: Sequence[str], model: Model
+) -> None:
+    mixture, sheet = mixture_for(Method(model)), files.open_sheet(source)
+    if labels not in sheet.columns and Path(labels).is_file():
+        given = _labels_in_file(Source(labels, source.encoding), len(sheet.lines))
+    else:
+        given = _labels_in_sheet(sheet, labels)
+        exclude = [*exclude, given.name]
+    selection = choose_columns(sheet, columns, exclude)
+    with files.cells_located_in(sheet):
+        table = as_table(measurements(sheet, selection.used), allow_missing=True)
+        mixture.for_table(table)
+    screen = screen_for(table, mixture.component)
+    kept = kept_columns(table, screen) if screen.kept else table
+    names = _cluster_names(given)
+    usable = ~np.isnan(kept.values).any(axis=1) & [not is_missing(cell) for cell in given.cells]
+    if not usable.any():
+        raise ValueError("no row has both a label and a value in every column")
+    result = separability(Table(kept.values[usable], kept.columns), names[usable], mixture)
+
+    notes = [*sheet.notes, *selection.notes, *screen.notes(table.columns)]
+    if not usable.all():
+        notes.append(f"Rows with a missing cell or label ({(~usable).sum():,}) were left out.")
+    if "not separable" in {pair.verdict for pair in result.pairs}:
+        notes.append("So these labels are not this model's MAP, whatever its hyperparameters.")
+    facts = column_facts(selection, set(table.columns) - set(kept.columns))
+    print_summary(result.verdict, facts, notes)
+    pairs = pair_table(result, np.asarray(sheet.lines)[usable], sheet.place)
+    for clusters, boundary, margin, detail in pairs.rows:
+        say()
+        say(f"{clusters}: {boundary}" + (f", margin {margin}" if margin else ""))
+        say(detail, "    ")
+    if pairs.rows:
+        say()
+        say(pairs.caption)
+
+
+def _labels_in_sheet(sheet: Sheet, name: str) -> Column:
+    try:
+        return sheet.columns[find_column(name, sheet.columns)]
+    except ValueError as error:
+        raise ValueError(f"--labels must name a file or a column, but {error}") from None
+
+
+def _labels_in_file(source: Source, n_rows: int) -> Column:
+    sheet = files.open_sheet(source)
+    if len(sheet.lines) == n_rows - 1 and len(sheet.columns) == 1:
+        # Among words, only the count shows whether the first is a header.
+        bare = files.open_sheet(replace(source, header=0))
+        first, *others = next(iter(bare.columns.values())).cells
+        sheet = bare if first in others else sheet
+    if len(sheet.lines) != n_rows:
+        raise ValueError(f"{source.data} has {len(sheet.lines):,} labels for {n_rows:,} rows")
+    candidates = [name for name in sheet.columns if name != "row_name"] or list(sheet.columns)
+    named = [name for word in _LABEL_NAMES for name in candidates if name.lower() == word]
+    if len(candidates) > 1 and not named:
+        raise ValueError(f"{source.data} has several columns; name the labels' one 'cluster'")
+    return sheet.columns[(named or candidates)[0]]
+
+
+def _cluster_names(column: Column) -> np.ndarray:
+    """Whole numbers stay numbers, so that 1 and 1.0 are one cluster and 10 sorts after 9."""
+    values = np.nan_to_num(column.values)
+    if column.problem is None and (values == values.round()).all() and abs(values).max() < 2**53:
+        return np.asarray(values, np.int64)
+    return np.array([cell.strip() for cell in column.cells], dtype=object)

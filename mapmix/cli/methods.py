@@ -1,0 +1,80 @@
+"""From the command's options to the library's models and calls."""
+
+import re
+import warnings
+from dataclasses import fields
+from typing import Any
+
+import mapmix as mm
+from mapmix.analysis.clustering import Clustering, cluster
+from mapmix.cli.options import BY_EM, Method, Model, Prior
+from mapmix.inference.em.fit import fit_block_mixture
+from mapmix.inference.em.result import BlockMixtureFit
+from mapmix.inference.sampling import ChainsDisagreeWarning
+from mapmix.models.data import Table
+from mapmix.models.mixture import Mixture
+
+_FAMILIES = {
+    Model.NIW: "NormalInverseWishart",
+    Model.NIG: "NormalInverseGamma",
+    Model.NORMAL: "Normal",
+}
+_PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor", Prior.MFM: "MFM"}
+_EM_OPTIONS = ("clusters", "covariance", "criterion")
+
+
+def check_options(method: Method) -> None:
+    """An option that the model would ignore is a mistake."""
+    for name in (field.name for field in fields(method) if field.default is None):
+        if getattr(method, name) is not None and (name in _EM_OPTIONS) != (method.model in BY_EM):
+            kind = "--model blocks or gaussian" if name in _EM_OPTIONS else "the Bayesian models"
+            raise ValueError(f"--{name} is for {kind}, not --model {method.model}")
+    if method.prior == Prior.MFM and method.alpha is not None:
+        raise ValueError("--alpha is for --prior crp or pitman-yor, not mfm")
+    if method.certify is not None and not method.certify > 0:
+        raise ValueError(f"--certify must be a positive number of seconds, not {method.certify}")
+
+
+def mixture_for(method: Method) -> Mixture:
+    if method.model in BY_EM:
+        raise ValueError(f"--model must be a Bayesian one here: {', '.join(_FAMILIES)}")
+    prior = getattr(mm, _PRIORS[method.prior or Prior.CRP])(**_given(alpha=method.alpha))
+    return Mixture(getattr(mm, _FAMILIES[method.model])(), prior)
+
+
+def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMixtureFit:
+    if method.model in BY_EM:
+        return fit_block_mixture(
+            table,
+            _numbers_of_clusters(method.clusters, len(table.values)),
+            blocks="search" if method.model == Model.BLOCKS else "single",
+            covariance=method.covariance.upper().split(",") if method.covariance else None,
+            criterion=str(method.criterion or "bic"),
+            n_jobs=n_jobs,
+            seed=method.seed,
+        )
+    # The summary gives the diagnosis, in the command's own terms.
+    with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
+        return cluster(
+            table,
+            mixture_for(method),
+            estimate=str(method.estimate or "map"),
+            n_jobs=n_jobs,
+            seed=method.seed,
+            **_given(draws=method.draws, chains=method.chains),
+        )
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _numbers_of_clusters(text: str | None, n_rows: int) -> range | None:
+    if text is None:
+        return None
+    ends = re.fullmatch(r"([1-9]\d*)(?:(?:-|:|\.\.)([1-9]\d*))?", text)
+    if not ends or int(ends[2] or ends[1]) < int(ends[1]):
+        raise ValueError(f"--clusters must be a number or a range such as 2-6, not {text!r}")
+    if int(ends[1]) > n_rows:
+        raise ValueError(f"--clusters is {text}, but there are only {n_rows:,} rows")
+    return range(int(ends[1]), min(int(ends[2] or ends[1]), n_rows) + 1)

@@ -1,0 +1,129 @@
+"""The commands' arguments and options, with their help."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class Model(StrEnum):
+    NIW = "niw"
+    NIG = "nig"
+    NORMAL = "normal"
+    BLOCKS = "blocks"
+    GAUSSIAN = "gaussian"
+
+
+class Prior(StrEnum):
+    CRP = "crp"
+    PITMAN_YOR = "pitman-yor"
+    MFM = "mfm"
+
+
+class Estimate(StrEnum):
+    MAP = "map"
+    BEST_VISITED = "best-visited"
+    VI = "vi"
+    BINDER = "binder"
+
+
+class Criterion(StrEnum):
+    BIC = "bic"
+    ICL = "icl"
+
+
+BY_EM = (Model.BLOCKS, Model.GAUSSIAN)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a table is, and how to read it."""
+
+    data: str
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to cluster. None means that the option was not given."""
+
+    model: Model = Model.NIW
+    seed: int = 0
+    prior: Prior | None = None
+    alpha: float | None = None
+    estimate: Estimate | None = None
+    draws: int | None = None
+    chains: int | None = None
+    certify: float | None = None
+    clusters: str | None = None
+    covariance: str | None = None
+    criterion: Criterion | None = None
+
+
+def _in_panel(panel: str) -> Any:
+    return lambda help, *names, **more: Option(*names, help=help, rich_help_panel=panel, **more)
+
+
+_columns, _reading = _in_panel("Columns"), _in_panel("Reading the file")
+_bayesian, _em = _in_panel("Bayesian models"), _in_panel("Models fitted by EM")
+
+Data = Annotated[
+    str,
+    Argument(
+        help="A CSV, TSV, xlsx or Parquet file, or faithful, galaxies, acidity, iris or wine.",
+        metavar="DATA",
+    ),
+]
+ModelName = Annotated[
+    Model,
+    Option(
+        metavar="NAME",
+        help="Bayesian: niw (Normal clusters of any shape), nig (one shape, any size), normal "
+        "(one shape and size). By EM: blocks (block-diagonal covariances), gaussian (one block).",
+    ),
+]
+Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Threads. By default, one a core.")]
+Columns = Annotated[
+    list[str] | None,
+    _columns("Use only these. Repeat, or separate by commas.", "--column", "--columns", metavar="NAME"),
+]
+Exclude = Annotated[
+    list[str] | None, _columns("Leave these out. Repeat, or separate by commas.", metavar="NAME")
+]
+PriorName = Annotated[
+    Prior | None, _bayesian("Prior on partitions: crp (default), pitman-yor or mfm.", metavar="NAME")
+]
+Alpha = Annotated[
+    float | None, _bayesian("Concentration; larger favours more clusters. Default 1.", metavar="X")
+]
+EstimateName = Annotated[
+    Estimate | None,
+    _bayesian("Label rows by map (default), best-visited, vi or binder.", metavar="NAME"),
+]
+Draws = Annotated[
+    int | None, _bayesian("Draws a chain: 2,000, or fewer for large tables.", min=1, metavar="N")
+]
+Chains = Annotated[int | None, _bayesian("Default 4.", min=1, max=1000, metavar="N")]
+Certify = Annotated[
+    float | None, _bayesian("Spend this long trying to prove the MAP the best.", metavar="SECONDS")
+]
+Clusters = Annotated[
+    str | None, _em("A number, or a range such as 2-6. Searched by default.", metavar="K")
+]
+Covariance = Annotated[
+    str | None, _em("Such as VVV, or EEE,VEV. By default all 14 are tried.", metavar="NAME")
+]
+CriterionName = Annotated[Criterion | None, _em("bic (default) or icl.", metavar="NAME")]
+Encoding = Annotated[str | None, _reading("If not UTF-8: cp1252, utf-16, ...", metavar="NAME")]
+Delimiter = Annotated[str | None, _reading("A character, tab or space.", metavar="CHAR")]
+Decimal = Annotated[str | None, _reading("The decimal mark: '.' or ','.", metavar="CHAR")]
+Header = Annotated[
+    int | None, _reading("The line of column names, or 0 for none.", min=0, metavar="LINE")
+]
+SheetName = Annotated[str | None, _reading("The workbook's sheet.", metavar="NAME")]

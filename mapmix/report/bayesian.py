@@ -1,0 +1,159 @@
+"""What to say about a Bayesian clustering: the MAP, the posterior around it, and the chains."""
+
+import numpy as np
+
+import mapmix as mm
+from mapmix.analysis.clustering import Clustering, among_all_rows, kept_columns
+from mapmix.analysis.diagnostics import Diagnosis
+from mapmix.analysis.separation import MOST_CLUSTERS
+from mapmix.arrays import Ints
+from mapmix.inference.results import Estimate, Posterior
+from mapmix.models.data import Table
+from mapmix.report import content
+from mapmix.report.boundaries import pair_table
+from mapmix.report.content import Findings, Picture, Section, TextTable, counted
+from mapmix.tables.reading import Sheet
+
+_NAMES = {"map": "MAP", "best-visited": "Best visited", "vi": "VI", "binder": "Binder"}
+
+
+def bayesian_findings(result: Clustering, table: Table, sheet: Sheet) -> Findings:
+    kept, post, best = kept_columns(table, result.screen), result.posterior, result.best
+    facts = content.cluster_facts(result.labels, result.probabilities)
+    sections = [content.clusters_section(kept, result.labels, result.probabilities)]
+    others = {}
+    if post is not None and best is not None:
+        labels, diagnosis = result.labels[result.used], mm.diagnose(post)
+        estimates = {"MAP": best.labels, "Best visited": post.best_visited.labels}
+        estimates[_NAMES[result.estimate]] = labels
+        estimates.setdefault("VI", labels if post.interrupted else mm.point_estimate(post).labels)
+        facts |= _posterior_facts(post, best, result.estimate)
+        sections.append(_posterior_section(post, labels, estimates))
+        if 1 < best.n_clusters <= MOST_CLUSTERS:
+            lines = np.asarray(sheet.lines)[result.used]
+            facts["Boundaries"], section = _boundaries(post, best, labels, lines, sheet.place)
+            sections.append(section)
+        facts["Diagnostics"] = _in_the_commands_terms(diagnosis.verdict, post)
+        sections += [_chains_section(post, diagnosis), _model_section(post)]
+        for key, name in _NAMES.items():
+            if name in estimates and key != result.estimate:
+                aligned = among_all_rows(mm.aligned_labels(estimates[name], labels), result.used, -1)
+                others[f"{key.replace('-', '_')}_cluster"] = aligned
+    return Findings(
+        headline=content.headline(result.labels, result.n_clusters),
+        labels=result.labels,
+        probabilities=result.probabilities,
+        facts=facts,
+        notes=result.notes,
+        set_aside=[name for name in table.columns if name not in kept.columns],
+        sections=sections,
+        other_labels=others,
+    )
+
+
+def _posterior_facts(post: Posterior, best: Estimate, estimate: str) -> dict[str, str]:
+    chances = mm.n_clusters_posterior(post).nlargest(4).sort_index()
+    odds = ", ".join(f"{k} ({chance:.0%})" for k, chance in chances.items() if chance >= 0.005)
+    family, prior = type(post.model.component).__name__, post.model.partition_prior
+    visited = post.best_visited
+    return {
+        "Model": f"{family} clusters, {prior!r}; rows are labelled by the {_NAMES[estimate]} partition",
+        "MAP": f"{counted(best.n_clusters, 'cluster')}, log joint {best.log_joint:,.2f}",
+        "Best visited": f"{counted(visited.n_clusters, 'cluster')}, log joint {visited.log_joint:,.2f}",
+        "Posterior": f"likeliest numbers of clusters, counting even single rows: {odds}",
+    }
+
+
+def _posterior_section(post: Posterior, labels: Ints, estimates: dict[str, Ints]) -> Section:
+    aligned = {name: mm.aligned_labels(each, labels) for name, each in estimates.items()}
+    rows = [
+        [
+            name,
+            str(each.max() + 1),
+            content.listed([f"{size:,}" for size in sorted(np.bincount(each), reverse=True)], 8),
+            f"{post.model.log_joint(post.data, each):,.2f}",
+            f"{mm.expected_loss(post, each):.3f}",
+            f"{np.sum(aligned[name] != labels):,}",
+        ]
+        for name, each in estimates.items()
+    ]
+    titles = ["Partition", "Clusters", "Sizes", "Log joint", "Expected VI", "Rows that differ"]
+    caption = (
+        "A higher log joint is more probable, and a lower expected variation of information (VI) "
+        "more typical. Rows that differ are counted against the labels in labels.csv."
+    )
+    return Section(
+        "The MAP against the posterior",
+        [
+            "The MAP is the most probable partition that a search could find, starting from the "
+            "best one that the chains visited. The VI partition is the one most like the "
+            "posterior's draws as a whole. Where they agree, the clusters do not hang on that choice.",
+            TextTable(titles, rows, caption),
+            Picture(
+                lambda: mm.plots.uncertainty(post, labels),
+                "Where the doubt lies. labels.csv has every row's probabilities.",
+            ),
+            Picture(
+                lambda: mm.plots.n_clusters(post),
+                "How many clusters the draws have. They often add a few of one or two rows.",
+            ),
+        ],
+    )
+
+
+def _boundaries(
+    post: Posterior, best: Estimate, labels: Ints, lines: Ints, place: str
+) -> tuple[str, Section]:
+    found = mm.separability(post.data, mm.aligned_labels(best, labels), best.model)
+    parts: list[str | Picture | TextTable] = [
+        "Any two clusters of a MAP partition of distinct rows lie on opposite sides of a simple "
+        f"boundary. {found.verdict}",
+        Picture(lambda: mm.plots.clusters(found), "What separates the MAP's clusters."),
+        pair_table(found, lines, place),
+    ]
+    return found.verdict, Section("Boundaries", parts)
+
+
+def _chains_section(post: Posterior, diagnosis: Diagnosis) -> Section:
+    n_chains, n_draws = post.n_clusters.shape
+    numbers = diagnosis.table[["mean", "sd", "r_hat", "ess_bulk"]]
+    forms = (",.2f", ",.2f", ".3f", ",.0f")
+    rows = [
+        [name.replace("n_", "").replace("_", " ").capitalize()]
+        + ["" if np.isnan(x) else f"{x:{form}}" for x, form in zip(values, forms, strict=True)]
+        for name, values in numbers.iterrows()
+    ]
+    return Section(
+        "Can the probabilities be trusted?",
+        [
+            f"They rest on {counted(n_chains, 'chain')} of {counted(n_draws, 'draw')}, each after "
+            f"{post.tune:,} that were discarded. {_in_the_commands_terms(diagnosis.verdict, post)}",
+            TextTable(
+                ["Quantity", "Mean", "SD", "R-hat", "Effective draws"],
+                rows,
+                "R-hat is near 1 when the chains have seen the same partitions.",
+            ),
+            Picture(lambda: mm.plots.trace(post), "Chains that agree overlap, and have no trend."),
+        ],
+    )
+
+
+def _in_the_commands_terms(verdict: str, post: Posterior) -> str:
+    more = f"--draws {max(4 * post.n_clusters.shape[1], 500)}"
+    return verdict.replace("mm.sample_more(post)", more).replace(" from mm.find_map", "")
+
+
+def _model_section(post: Posterior) -> Section:
+    rows = [[name, _shown(value)] for name, value in post.model.component.hyperparameters.items()]
+    caption = "Learned from the table, then held fixed. fit.nc has them in full."
+    rows.append(["partition prior", repr(post.model.partition_prior)])
+    title = type(post.model.component).__name__
+    return Section("The prior", [TextTable([title, "Value"], rows, caption)])
+
+
+def _shown(value: object) -> str:
+    if not isinstance(value, float | np.ndarray):
+        return repr(value)
+    numbers = np.diag(value) if np.ndim(value) == 2 else np.ravel(value)
+    text = content.listed([f"{number:.4g}" for number in numbers], 12)
+    return f"diagonal: {text}" if np.ndim(value) == 2 else text

@@ -1,0 +1,118 @@
+"""The parts of a report, and those that both methods share. Every string here is plain text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import mapmix as mm
+from mapmix.arrays import Floats, Ints
+from mapmix.models.data import Table
+
+MOST_CLUSTERS_SHOWN, MOST_COLUMNS_SHOWN = 40, 30
+SURE = 0.9
+
+
+@dataclass(frozen=True)
+class TextTable:
+    titles: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+    by_cluster: bool = False  # whether row k is about cluster k, and takes its colour
+
+
+@dataclass(frozen=True)
+class Picture:
+    """``draw`` returns one or more axes. It runs only if a page is written."""
+
+    draw: Callable[[], Any]
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    parts: Sequence[str | TextTable | Picture]
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Labels and probabilities have an entry for every row of the file."""
+
+    headline: str
+    labels: Ints
+    probabilities: Floats
+    facts: dict[str, str]
+    notes: tuple[str, ...]
+    set_aside: list[str]
+    sections: list[Section]
+    other_labels: dict[str, Ints] = field(default_factory=dict)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * bool(count != 1)}"
+
+
+def listed(items: Sequence[str], most: int) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def headline(labels: Ints, n_clusters: int) -> str:
+    return f"{counted(n_clusters, 'cluster')} in {counted(np.sum(labels >= 0), 'row')}"
+
+
+def cluster_facts(labels: Ints, probabilities: Floats) -> dict[str, str]:
+    own = probabilities[labels >= 0, labels[labels >= 0]]
+    sizes = np.bincount(labels[labels >= 0], minlength=probabilities.shape[1])
+    return {
+        "Sizes": listed([f"{size:,} (cluster {k})" for k, size in enumerate(sizes)], 12),
+        "Doubtful rows": f"{np.sum(own < SURE):,} with under {SURE:.0%} probability of their cluster",
+    }
+
+
+def clusters_section(table: Table, labels: Ints, probabilities: Floats) -> Section:
+    """``table`` has only the columns that were modelled."""
+    used = labels >= 0
+    rows, labels = Table(table.values[used], table.columns), labels[used]
+    parts: list[TextTable | Picture] = [_cluster_table(rows, labels, probabilities[used])]
+    if table.columns:
+        caption = "Each row, coloured by its cluster."
+        if len(table.columns) > 4:
+            caption += " These are the four columns that tell the clusters apart best."
+        parts.append(Picture(lambda: _draw_pairs(rows, labels), caption))
+    return Section("The clusters", parts)
+
+
+def _draw_pairs(table: Table, labels: Ints) -> Any:
+    from mapmix.analysis.plots.rows import pick_columns
+
+    return mm.plots.pairs(table, labels, columns=pick_columns(table, labels, None, 4))
+
+
+def _cluster_table(table: Table, labels: Ints, probabilities: Floats) -> TextTable:
+    columns, rows = table.columns[:MOST_COLUMNS_SHOWN], []
+    for k in range(min(labels.max() + 1, MOST_CLUSTERS_SHOWN)):
+        own = labels == k
+        sure = f"{probabilities[own, k].mean():.1%}" if own.any() else ""
+        cells = map(_mean_and_deviation, table.values[own, : len(columns)].T)
+        rows.append([str(k), f"{own.sum():,}", f"{own.mean():.1%}", sure, *cells])
+    caption = (
+        "Each column's mean ± standard deviation. Certainty is the mean probability that the "
+        "cluster's rows belong to it."
+    )
+    if len(rows) <= labels.max() or len(columns) < len(table.columns):
+        caption += f" Only the first {len(rows)} clusters and {len(columns)} columns are shown."
+    return TextTable(["Cluster", "Rows", "Share", "Certainty", *columns], rows, caption, True)
+
+
+def _mean_and_deviation(values: Floats) -> str:
+    """To the digits that the spread supports."""
+    values = values[~np.isnan(values)]
+    if len(values) == 0 or np.ptp(values) == 0:
+        return f"{values[0]:.10g}" if len(values) else ""
+    mean, deviation = values.mean(), values.std(ddof=1)
+    decimals = max(0, 1 - int(np.floor(np.log10(deviation or 1))))
+    form = f",.{decimals}f" if decimals < 7 and abs(mean) + deviation < 1e13 else ".4g"
+    return f"{mean:{form}} ± {deviation:{form}}"
