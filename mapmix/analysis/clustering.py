@@ -87,7 +87,9 @@ class Clustering:
         rows, used = self._new_rows(X)
         if self.posterior is None or not used.any():
             return np.zeros(len(used))
-        return among_all_rows(predictive_density(self.posterior, rows, level=None).log_density, used, 0.0)
+        return among_all_rows(
+            predictive_density(self.posterior, rows, level=None).log_density, used, 0.0
+        )
 
     def _new_rows(self, X: Any) -> tuple[Floats, Bools]:
         table = as_table(X, allow_missing=True)
@@ -103,7 +105,7 @@ class Clustering:
         return kept.values[used], used
 
     def _among_known(self, shares: Floats, rows: Floats) -> Floats:
-        """A row so remote that every share underflows goes to the cluster that fits it least ill."""
+        """A row so remote that every share underflows goes to the cluster that fits it best."""
         remote = shares.sum(axis=1) == 0
         if remote.any() and self.posterior is not None:
             X, component = self.posterior.data.values, self.posterior.model.component

@@ -76,7 +76,9 @@ def fit(
 
 @app.command()
 def predict(
-    fit: Annotated[Path, typer.Argument(metavar="FIT", help="A fit.nc, or the folder that has it.")],
+    fit: Annotated[
+        Path, typer.Argument(metavar="FIT", help="A fit.nc, or the folder that has it.")
+    ],
     data: option.Data,
     out: Annotated[
         Path, typer.Option(metavar="PATH", help="A .csv file, or a folder for predictions.csv.")

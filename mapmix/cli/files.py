@@ -51,7 +51,9 @@ def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
         if any(each.exists() and path.samefile(each) for each in inputs):
             raise ValueError(f"{path} is the input, and would be overwritten; change --out")
         if not (path.is_file() and is_our_own(path)):
-            raise ValueError(f"{path} exists and was not written by mapmix; move it or change --out")
+            raise ValueError(
+                f"{path} exists and was not written by mapmix; move it or change --out"
+            )
 
 
 def is_our_own(path: Path) -> bool:

@@ -40,11 +40,15 @@ def run_fit(
     sheet = files.open_sheet(source)
     selection = choose_columns(sheet, columns, exclude)
     if len(selection.used) > MOST_COLUMNS:
-        raise ValueError(f"there are {len(selection.used):,} columns; the limit is {MOST_COLUMNS:,}")
+        raise ValueError(
+            f"there are {len(selection.used):,} columns; the limit is {MOST_COLUMNS:,}"
+        )
     with files.cells_located_in(sheet):
         table = as_table(measurements(sheet, selection.used), allow_missing=True)
         progress = status if table.values.size > _CELLS_WORTH_A_STATUS else lambda _: None
-        progress(f"Fitting {len(table.values):,} rows of {counted(len(table.columns), 'column')}...")
+        progress(
+            f"Fitting {len(table.values):,} rows of {counted(len(table.columns), 'column')}..."
+        )
         result = fit_table(table, method, n_jobs)
     out.mkdir(parents=True, exist_ok=True)
     save(result, out / FIT)
@@ -75,7 +79,7 @@ def _command(
     source: Source, columns: Sequence[str], exclude: Sequence[str], method: Method, out: Path
 ) -> str:
     settings = asdict(method) | asdict(source) | {"out": out}
-    words = ["mapmix", "fit", settings.pop("data")]
+    words = ["mapmix", "fit", str(settings.pop("data"))]
     chosen = [("column", name) for name in columns] + [("exclude", name) for name in exclude]
     for name, value in [*settings.items(), *chosen]:
         if value is not None:

@@ -91,13 +91,16 @@ Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the s
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Threads. By default, one a core.")]
 Columns = Annotated[
     list[str] | None,
-    _columns("Use only these. Repeat, or separate by commas.", "--column", "--columns", metavar="NAME"),
+    _columns(
+        "Use only these. Repeat, or separate by commas.", "--column", "--columns", metavar="NAME"
+    ),
 ]
 Exclude = Annotated[
     list[str] | None, _columns("Leave these out. Repeat, or separate by commas.", metavar="NAME")
 ]
 PriorName = Annotated[
-    Prior | None, _bayesian("Prior on partitions: crp (default), pitman-yor or mfm.", metavar="NAME")
+    Prior | None,
+    _bayesian("Prior on partitions: crp (default), pitman-yor or mfm.", metavar="NAME"),
 ]
 Alpha = Annotated[
     float | None, _bayesian("Concentration; larger favours more clusters. Default 1.", metavar="X")

@@ -14,7 +14,9 @@ def column_facts(selection: Selection, set_aside: Iterable[str] = ()) -> dict[st
     used = [name for name in selection.used if name not in aside]
     facts = {"Columns used": listed(used, 60) or "none"}
     if selection.carried:
-        facts["Not used"] = listed([f"{name} ({why})" for name, why in selection.carried.items()], 60)
+        facts["Not used"] = listed(
+            [f"{name} ({why})" for name, why in selection.carried.items()], 60
+        )
     return facts
 
 

@@ -59,7 +59,9 @@ def announcing_compilation() -> Iterator[None]:
         def on_start(self, _: Any) -> None:
             if not self.announced:
                 self.announced = True
-                status("Compiling for this computer. This takes up to a minute, the first time only.")
+                status(
+                    "Compiling for this computer. This takes up to a minute, the first time only."
+                )
 
         def on_end(self, _: Any) -> None:
             pass

@@ -37,7 +37,9 @@ def bayesian_findings(result: Clustering, table: Table, sheet: Sheet) -> Finding
         sections += [_chains_section(post, diagnosis), _model_section(post)]
         for key, name in _NAMES.items():
             if name in estimates and key != result.estimate:
-                aligned = among_all_rows(mm.aligned_labels(estimates[name], labels), result.used, -1)
+                aligned = among_all_rows(
+                    mm.aligned_labels(estimates[name], labels), result.used, -1
+                )
                 others[f"{key.replace('-', '_')}_cluster"] = aligned
     return Findings(
         headline=content.headline(result.labels, result.n_clusters),
@@ -55,13 +57,16 @@ def _posterior_facts(post: Posterior, best: Estimate, estimate: str) -> dict[str
     chances = mm.n_clusters_posterior(post).nlargest(4).sort_index()
     odds = ", ".join(f"{k} ({chance:.0%})" for k, chance in chances.items() if chance >= 0.005)
     family, prior = type(post.model.component).__name__, post.model.partition_prior
-    visited = post.best_visited
     return {
-        "Model": f"{family} clusters, {prior!r}; rows are labelled by the {_NAMES[estimate]} partition",
-        "MAP": f"{counted(best.n_clusters, 'cluster')}, log joint {best.log_joint:,.2f}",
-        "Best visited": f"{counted(visited.n_clusters, 'cluster')}, log joint {visited.log_joint:,.2f}",
-        "Posterior": f"likeliest numbers of clusters, counting even single rows: {odds}",
+        "Model": f"{family} with {prior!r}; rows are labelled by {_NAMES[estimate]}",
+        "MAP": _scored(best),
+        "Best visited": _scored(post.best_visited),
+        "Posterior": f"numbers of clusters, however small: {odds}",
     }
+
+
+def _scored(estimate: Estimate) -> str:
+    return f"{counted(estimate.n_clusters, 'cluster')}, log joint {estimate.log_joint:,.2f}"
 
 
 def _posterior_section(post: Posterior, labels: Ints, estimates: dict[str, Ints]) -> Section:
@@ -87,7 +92,7 @@ def _posterior_section(post: Posterior, labels: Ints, estimates: dict[str, Ints]
         [
             "The MAP is the most probable partition that a search could find, starting from the "
             "best one that the chains visited. The VI partition is the one most like the "
-            "posterior's draws as a whole. Where they agree, the clusters do not hang on that choice.",
+            "posterior's draws as a whole. Where they agree, the choice does not matter.",
             TextTable(titles, rows, caption),
             Picture(
                 lambda: mm.plots.uncertainty(post, labels),

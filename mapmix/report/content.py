@@ -50,7 +50,7 @@ class Findings:
     other_labels: dict[str, Ints] = field(default_factory=dict)
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer[Any], noun: str) -> str:
     return f"{count:,} {noun}{'s' * bool(count != 1)}"
 
 
@@ -68,7 +68,7 @@ def cluster_facts(labels: Ints, probabilities: Floats) -> dict[str, str]:
     sizes = np.bincount(labels[labels >= 0], minlength=probabilities.shape[1])
     return {
         "Sizes": listed([f"{size:,} (cluster {k})" for k, size in enumerate(sizes)], 12),
-        "Doubtful rows": f"{np.sum(own < SURE):,} with under {SURE:.0%} probability of their cluster",
+        "Doubtful rows": f"{np.sum(own < SURE):,}, with under {SURE:.0%} for their own cluster",
     }
 
 
@@ -93,7 +93,7 @@ def _draw_pairs(table: Table, labels: Ints) -> Any:
 
 def _cluster_table(table: Table, labels: Ints, probabilities: Floats) -> TextTable:
     columns, rows = table.columns[:MOST_COLUMNS_SHOWN], []
-    for k in range(min(labels.max() + 1, MOST_CLUSTERS_SHOWN)):
+    for k in range(min(int(labels.max()) + 1, MOST_CLUSTERS_SHOWN)):
         own = labels == k
         sure = f"{probabilities[own, k].mean():.1%}" if own.any() else ""
         cells = map(_mean_and_deviation, table.values[own, : len(columns)].T)

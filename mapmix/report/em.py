@@ -56,10 +56,12 @@ def _lead(fit: BlockMixtureFit) -> str:
 def _blocks_section(fit: BlockMixtureFit) -> Section:
     rows = []
     for block in fit.structure:
-        volume, shape, orientation = block.letters
+        volume, shape, orientation = tuple(block.letters)
         traits = [_LETTERS.get(shape, "round"), _LETTERS.get(orientation, "along the axes")]
         names = content.listed([fit.columns[j] for j in block.columns], 40)
-        rows.append([names, block.model, _LETTERS[volume], *(traits if block.columns[1:] else ["", ""])])
+        rows.append(
+            [names, block.model, _LETTERS[volume], *(traits if block.columns[1:] else ["", ""])]
+        )
     return Section(
         "Groups of columns",
         [
@@ -74,7 +76,14 @@ def _choice_section(fit: BlockMixtureFit) -> Section:
     tried = fit.table()
     best_of_each = tried.drop_duplicates("n_components").head(_MOST_MODELS)
     rows = [
-        [str(m.n_components), m.model, str(m.n_parameters), f"{m.bic:,.1f}", f"{m.icl:,.1f}", m.status]
+        [
+            str(m.n_components),
+            m.model,
+            str(m.n_parameters),
+            f"{m.bic:,.1f}",
+            f"{m.icl:,.1f}",
+            m.status,
+        ]
         for m in best_of_each.itertuples()
     ]
     titles = ["Clusters", "Model", "Parameters", "BIC", "ICL", "Status"]

@@ -39,7 +39,7 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
     """
     describer = Describer()
     description = json.dumps(describer.describe(result))
-    if not describer.objects or describer.objects[-1] is not result:
+    if not describer.objects or describer.objects[0] is not result:
         raise ValueError(
             f"save takes a mapmix result and then a path, not a {type(result).__name__}"
         )
