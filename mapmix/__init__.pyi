@@ -29,6 +29,8 @@ from .analysis.uncertainty import similarity as similarity
 from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
 from .inference.em.fit import fit_block_mixture as fit_block_mixture
 from .inference.em.result import BlockMixtureFit as BlockMixtureFit
+from .inference.exact.certify import Certificate as Certificate
+from .inference.exact.certify import certify_map as certify_map
 from .inference.learning import learn as learn
 from .inference.map_search import MapEstimate as MapEstimate
 from .inference.map_search import find_map as find_map

@@ -1,0 +1,1 @@
+"""The MAP partition with a proof: recursions over subsets or intervals, and column generation."""
