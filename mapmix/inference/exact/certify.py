@@ -14,7 +14,8 @@ from mapmix.inference.exact.pool import tied_groups
 from mapmix.inference.exact.problem import Problem
 from mapmix.inference.exact.recursions import by_intervals, by_subsets
 from mapmix.inference.exact.statistic import independent_columns, sufficient_statistic
-from mapmix.inference.learning import fitted_to, prepare
+from mapmix.inference.learning import fitted_to, learn
+from mapmix.inference.map_search import find_map
 from mapmix.inference.results import Estimate
 from mapmix.models import arguments
 from mapmix.models.component import Component
@@ -24,6 +25,8 @@ from mapmix.models.mixture import Mixture, as_mixture
 SUBSETS, INTERVALS, COLUMN_GENERATION = METHODS = ("subsets", "intervals", "column generation")
 MOST_ROWS = {SUBSETS: 22, INTERVALS: 200_000, COLUMN_GENERATION: 20_000}
 MOST_GROUPS = 1_000  # of tied rows, for column generation
+# So few rows take milliseconds, and need neither a clock nor a search to fall back on.
+_INSTANT = {SUBSETS: 14, INTERVALS: 1_000, COLUMN_GENERATION: 0}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,8 +116,7 @@ def certify_map(
     model = as_mixture(model).for_table(table)
     method = _choose(table.values, model, method)
     with deadline:
-        model, starts = prepare(table.values, model, rng)
-        problem, timed_out = Problem(table, model, starts[0], deadline), True
+        problem, timed_out = _problem(table, model, method, deadline, rng), True
         with suppress(OutOfTime):
             _prove(problem, method, rng)
             timed_out = False
@@ -123,13 +125,26 @@ def certify_map(
     return Certificate(
         labels=problem.labels,
         log_joint=problem.log_joint,
-        model=model,
+        model=problem.model,
         upper_bound=max(problem.upper_bound, problem.log_joint) if sound else math.inf,
         tolerance=problem.tolerance,
         method=method,
         timed_out=timed_out,
         data=table,
     )
+
+
+def _problem(
+    table: Table, model: Mixture, method: str, deadline: Deadline, rng: np.random.Generator
+) -> Problem:
+    """With the hyperparameters learned, and a partition to return should time run out."""
+    if len(table.values) <= _INSTANT[method]:
+        model = learn(table, model, rng) if model.component.left_out else model
+        return Problem(table, model, np.zeros(len(table.values), np.int64), Deadline(math.inf))
+    # Column generation gains from a good start. The recursions make no use of one.
+    effort = np.clip(deadline.remaining / 10, 0.01, 0.05 if method == INTERVALS else 1)
+    found = find_map(table, model, seed=rng, effort=effort)
+    return Problem(table, found.model, found.labels, deadline)
 
 
 def _prove(problem: Problem, method: str, rng: np.random.Generator) -> None:
