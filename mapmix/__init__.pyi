@@ -66,3 +66,4 @@ from .tables.reading import read_table as read_table
 from .analysis.clustering import Clustering as Clustering
 from .analysis.clustering import cluster as cluster
 from .estimators.bayesian_clustering import BayesianClustering as BayesianClustering
+from .models.block_diagonal import BlockDiagonalNIW as BlockDiagonalNIW

@@ -1,6 +1,15 @@
-"""Hyperparameters that were left out, and good partitions to start from."""
+"""Hyperparameters that were left out, and good partitions to start from.
+
+Each needs the other, so they are found together: from several rough partitions, fit the
+hyperparameters to the partition, move the partition under them, and repeat. The pair with the
+highest log joint, after the family's charge for its fitted values, wins. The values are then held
+fixed, so that scores compare across chains and searches, and the separability theorem applies.
+
+A large table is searched on a random part of its rows, and the winner is grown to the whole.
+"""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +17,19 @@ import numpy as np
 from mapmix.arrays import Floats, Ints, Seed
 from mapmix.inference.chain import Moves, run_sweeps
 from mapmix.inference.climbing import climb
+from mapmix.inference.clusters import UNASSIGNED
+from mapmix.inference.local_search import LocalSearch
 from mapmix.inference.partition import Partition
-from mapmix.models.component import Component
+from mapmix.inference.starts import N_RECIPES, rough_partitions, without_copies
+from mapmix.models.component import Component, Learned
 from mapmix.models.data import as_labels, as_table
 from mapmix.models.mixture import Mixture, as_mixture
+
+_ROWS_SEARCHED = 1000
+_GROWTH = 6
+_MOST_ROWS_REFINED = 200_000  # beyond these, further rows are only placed
+_FINALISTS = 3
+_START_MARGIN = 10.0  # nats: a worse partition would hold a chain where there is little mass
 
 
 class Prepared(NamedTuple):
@@ -19,8 +37,20 @@ class Prepared(NamedTuple):
     starts: list[Ints]  # distinct good partitions, best first
 
 
+class _Candidate(NamedTuple):
+    score: float
+    model: Mixture
+    labels: Ints
+
+
 def learn(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -> Mixture:
-    """The model with every hyperparameter that was left out learned from X."""
+    """The model with every hyperparameter that was left out learned from X.
+
+    >>> import mapmix as mm
+    >>> model = mm.learn(mm.datasets.load("faithful"), mm.NormalInverseWishart(nu0=5), seed=1)
+    >>> model.component.nu0, model.component.left_out
+    (5.0, ())
+    """
     table = as_table(X)
     model = as_mixture(model).for_table(table)
     return prepare(table.values, model, np.random.default_rng(seed)).model
@@ -33,16 +63,112 @@ def fitted_to(X: Floats, model: Mixture, labels: Ints) -> Mixture:
     return replace(model, component=model.component.learner(X)(labels).component)
 
 
-def prepare(X: Floats, model: Mixture, rng: np.random.Generator) -> Prepared:
-    """``model`` has been through ``for_table``."""
-    labels = np.zeros(len(X), dtype=np.int64)
-    fitted = fitted_to(X, model, labels)
-    starts = []
-    for _ in range(4):
-        partition = Partition(X, fitted, labels)
-        run_sweeps(partition, Moves(split_merges=3), 10, rng)
-        climb(partition, most_passes=10)
-        labels = as_labels(partition.labels)
-        fitted = fitted_to(X, model, labels)
-        starts.append(labels)
-    return Prepared(fitted, starts[::-1])
+def prepare(
+    X: Floats, model: Mixture, rng: np.random.Generator, n_tries: int = N_RECIPES
+) -> Prepared:
+    """``model`` has been through ``for_table``. Learning always makes the full number of tries."""
+    learning = bool(model.component.left_out)
+    rows = rng.permutation(len(X))
+    size = min(len(X), _ROWS_SEARCHED)
+    search = _Search(X[rows[:size]], model, rng)
+    candidates = search.from_scratch(N_RECIPES if learning else n_tries)
+    while size < len(X):
+        # The last step takes what is left, rather than leave a sliver for one more.
+        size = len(X) if 2 * _GROWTH * size > len(X) else _GROWTH * size
+        search = _Search(X[rows[:size]], model, rng)
+        candidates = [search.grown(candidates[0])]
+    best, order = candidates[0], np.argsort(rows)
+    return Prepared(best.model, [as_labels(each[order]) for each in search.starts(candidates)])
+
+
+class _Search:
+    """The alternation on one set of rows. Candidates label only the rows that are learned from."""
+
+    def __init__(self, X: Floats, model: Mixture, rng: np.random.Generator) -> None:
+        self.all_rows, self.model, self.rng = X, model, rng
+        self.learning = bool(model.component.left_out)
+        self.kept = np.arange(len(X))
+        if self.learning and len(X) <= 2 * _GROWTH * _ROWS_SEARCHED:
+            self.kept = without_copies(model.component.features(X))
+        self.X = X[self.kept]
+        self.learner = model.component.learner(self.X) if self.learning else None
+        possible = model.partition_prior.log_v(len(self.X), np.arange(1, min(len(self.X), 12) + 1))
+        self.most_clusters = np.isfinite(possible).sum()
+
+    def from_scratch(self, n_tries: int) -> list[_Candidate]:
+        rough = rough_partitions(self.model.component.features(self.X), self.rng)
+        tries = [np.minimum(each, self.most_clusters - 1) for each in islice(rough, n_tries)]
+        found = _best_first([self._improved(self._scored(labels), 10) for labels in tries])
+        for place in range(min(_FINALISTS, len(found)) if self.learning else 0):
+            for _ in range(3):
+                found[place] = self._improved(found[place], 40)
+        return [self._with_all_rows(each) for each in _best_first(found)]
+
+    def grown(self, earlier: _Candidate) -> _Candidate:
+        """Place the further rows, which follow the earlier ones, then look for finer clusters."""
+        labels = np.full(len(self.all_rows), UNASSIGNED)
+        labels[: len(earlier.labels)] = earlier.labels
+        partition = Partition(self.X, earlier.model, labels[self.kept])
+        run_sweeps(partition, Moves(), 1, self.rng)
+        if not self.learning and len(self.X) <= _MOST_ROWS_REFINED:
+            climb(partition, most_passes=2)
+        return self._with_all_rows(self._refined(partition))
+
+    def _refined(self, partition: Partition) -> _Candidate:
+        if not self.learning:
+            return _Candidate(partition.log_joint, partition.model, partition.labels)
+        climb(partition, most_passes=3)
+        candidate = self._scored(partition.labels)
+        return self._improved(candidate, 5) if len(self.X) <= _MOST_ROWS_REFINED else candidate
+
+    def starts(self, candidates: list[_Candidate]) -> list[Ints]:
+        """The candidates that are nearly as good as the first, under its model."""
+        if len(candidates) == 1:
+            return [candidates[0].labels]
+        partition, scores = Partition(self.all_rows, candidates[0].model, candidates[0].labels), []
+        for candidate in candidates:
+            partition.assign(candidate.labels)
+            scores.append(partition.log_joint)
+        near = np.array(scores) >= scores[0] - _START_MARGIN
+        return [each.labels for each, keep in zip(candidates, near, strict=True) if keep]
+
+    def _scored(self, labels: Ints) -> _Candidate:
+        labels = as_labels(labels)
+        learned = self.learner(labels) if self.learner else Learned(self.model.component, 0.0)
+        model = replace(self.model, component=learned.component)
+        score = Partition(self.X, model, labels).log_joint + learned.log_hyperprior
+        return _Candidate(score, model, labels)
+
+    def _improved(self, start: _Candidate, n_sweeps: int) -> _Candidate:
+        """Sample for a while, then alternate climbing and fitting for as long as that gains."""
+        best = current = start
+        for turn in range(6 if self.learning else 1):
+            search = LocalSearch(self.X, current.model, self.rng)
+            search.partition.assign(current.labels)
+            if turn == 0:
+                run_sweeps(search.partition, Moves(split_merges=1), n_sweeps, self.rng)
+                run_sweeps(search.partition, Moves(coldness=2), n_sweeps // 3, self.rng)
+            climb(search.partition, most_passes=8)
+            while search._split_where_better():
+                climb(search.partition, most_passes=4)
+            if np.array_equal(labels := search.partition.labels, current.labels):
+                break
+            previous, current = current, self._scored(labels)
+            best = max(best, current, key=lambda each: each.score)
+            if turn and current.score < previous.score + 0.5:
+                break
+        return best
+
+    def _with_all_rows(self, candidate: _Candidate) -> _Candidate:
+        if len(self.X) == len(self.all_rows):
+            return candidate
+        labels = np.full(len(self.all_rows), UNASSIGNED)
+        labels[self.kept] = candidate.labels
+        partition = Partition(self.all_rows, candidate.model, labels)
+        climb(partition, most_passes=1)
+        return candidate._replace(labels=partition.labels)
+
+
+def _best_first(candidates: list[_Candidate]) -> list[_Candidate]:
+    distinct = {each.labels.tobytes(): each for each in candidates}
+    return sorted(distinct.values(), key=lambda each: -each.score)

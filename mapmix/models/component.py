@@ -76,6 +76,18 @@ class Densities(Protocol):
         """A row from each labelled cluster. Cells of ``given`` that are not NaN are conditions."""
 
 
+class Structured(Protocol):
+    """A family with an integer structure, such as a partition of the columns, that can be drawn."""
+
+    @property
+    def structure(self) -> Ints: ...
+
+    def with_structure(self, structure: Ints) -> "Component": ...
+
+    def draw_structure(self, X: Floats, labels: Ints, rng: np.random.Generator) -> Ints:
+        """A Markov step that leaves the structure's posterior, given the partition, unchanged."""
+
+
 class Learned(NamedTuple):
     component: "Component"
     log_hyperprior: float  # the penalty paid for these values, so that two fits compare
@@ -141,6 +153,11 @@ class Component(ABC):
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
     ) -> Densities:
         """A posterior draw for each cluster; for one with no rows, a draw from the prior."""
+
+    @property
+    def samples_structure(self) -> bool:
+        """Whether chains should draw a discrete structure too, through ``Structured``."""
+        return False
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and _plain(self) == _plain(other)

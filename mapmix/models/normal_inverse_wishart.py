@@ -55,7 +55,10 @@ class NormalInverseWishart(Component):
         )
 
     def for_table(self, table: Table) -> Self:
-        full: Self = arguments.widened(self, len(table.columns), ("mu0",), ("sigma0",))
+        return self.for_width(len(table.columns))
+
+    def for_width(self, n_columns: int) -> Self:
+        full: Self = arguments.widened(self, n_columns, ("mu0",), ("sigma0",))
         return full
 
     @staticmethod
