@@ -8,6 +8,7 @@ search without giving its steps: the one below is a reconstruction.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from mapmix.models.covariance_structure import Block, Structure, make_structure
 Group = frozenset[int]
 
 EXACT_UP_TO = 15  # variables
-QUICK_MODELS = ("EEI", "VVI", "EEE", "VEE", "VVV")  # these need no eigenvectors
+QUICK_MODELS = ("EEI", "VVI", "EEE", "VEE", "VVV")  # the partition is first sought with these
+TURNING_MODELS, EIGENVECTORS_UP_TO = ("EVE", "VVE", "EEV", "VEV"), 20  # these are slow to score
 GAIN = 1e-6  # the least that counts as an improvement
 
 
@@ -37,6 +39,7 @@ class Scorer:
 
     def __init__(self, problem: Problem, moments: Moments, models: Sequence[str]) -> None:
         self.problem, self.moments, self.models = problem, moments, tuple(models)
+        self.affordable = [model for model in models if model not in TURNING_MODELS] or models
         self.size = moments.means.shape[1]
         self.known: dict[Group, tuple[float, str]] = {frozenset(): (0.0, "")}
         self.scratch = (
@@ -56,6 +59,7 @@ class Scorer:
             demands[..., 2] <= support.sum() + 0.5
         )
         allowed[sizes == 0] = False
+        allowed[sizes > EIGENVECTORS_UP_TO] &= np.isin(self.models, self.affordable)
         deviances = np.full((len(members), len(self.models)), np.inf)
         letters = np.repeat(encode_models(list(self.models))[None], 2, axis=0)
         letters[0] = encode_models([Block((0,), model[0]).letters for model in self.models])
@@ -75,10 +79,7 @@ class Scorer:
         new = [group for group in dict.fromkeys(groups) if group not in self.known]
         if not new:
             return
-        members = np.zeros((len(new), self.size), dtype=bool)
-        for row, group in zip(members, new, strict=True):
-            row[list(group)] = True
-        scores = self.table(members)
+        scores = self.table(self.members(new))
         # Of models that tie, the first is the simplest.
         winners = (scores >= scores.max(axis=1, keepdims=True) - GAIN).argmax(axis=1).tolist()
         for group, row, winner in zip(new, scores.tolist(), winners, strict=True):
@@ -98,13 +99,25 @@ class Scorer:
         correlations = self.moments.scatter / scale[:, :, None] / scale[:, None, :]
         return np.tensordot(self.moments.counts, correlations**2, axes=1)
 
-    def partners(self, group: Group, others: Sequence[Group]) -> Sequence[Group]:
-        """The groups worth trying with one: all of them, or in a wide table the most correlated."""
-        limit = EXACT_UP_TO if self.size <= EXACT_UP_TO else 6 if len(group) < 12 else 2
-        if len(others) <= limit:
-            return others
-        pull = self.affinity[list(group)].mean(axis=0).tolist()
-        return sorted(others, key=lambda other: -sum(pull[j] for j in other) / len(other))[:limit]
+    def partners(
+        self, seekers: Sequence[Group], groups: Sequence[Group], limit: int
+    ) -> list[list[Group]]:
+        """For each seeker, the other groups; in a wide table, only the most correlated few."""
+        if self.size <= EXACT_UP_TO:
+            return [[group for group in groups if not seeker & group] for seeker in seekers]
+        own, theirs = self.members(seekers), self.members(groups).T.astype(float)
+        pull = own @ self.affinity @ theirs / theirs.sum(axis=0)
+        ranked = np.argsort(-pull, axis=1, kind="stable")[:, : limit + 1].tolist()
+        return [
+            [groups[g] for g in row if not seeker & groups[g]][: limit if len(seeker) < 12 else 1]
+            for seeker, row in zip(seekers, ranked, strict=True)
+        ]
+
+    def members(self, groups: Sequence[Group]) -> Bools:
+        members = np.zeros((len(groups), self.size), dtype=bool)
+        rows = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        members[rows, list(chain.from_iterable(groups))] = True
+        return members
 
 
 @dataclass(frozen=True)
@@ -121,7 +134,8 @@ def agglomerate(scorer: Scorer, groups: Sequence[Group], to_the_root: bool) -> l
     groups, path = list(groups), []
     newest, gains = groups, dict[tuple[Group, Group], float]()
     while len(groups) > 1:
-        pairs = [(a, b) for a in newest for b in scorer.partners(a, [g for g in groups if g != a])]
+        partners = zip(newest, scorer.partners(newest, groups, 4), strict=True)
+        pairs = [(group, other) for group, others in partners for other in others]
         scorer.learn([*groups, *(a | b for a, b in pairs)])
         gains |= {(a, b): scorer.total([a | b]) - scorer.total([a, b]) for a, b in pairs}
         left, right = max(gains, key=gains.__getitem__)
@@ -130,7 +144,9 @@ def agglomerate(scorer: Scorer, groups: Sequence[Group], to_the_root: bool) -> l
         path.append(Merge(left, right, gains[left, right]))
         newest = [left | right]
         groups = [group for group in groups if group not in (left, right)] + newest
-        gains = {pair: gain for pair, gain in gains.items() if not {left, right} & set(pair)}
+        gains = {
+            pair: gain for pair, gain in gains.items() if left not in pair and right not in pair
+        }
     return path
 
 
@@ -147,15 +163,15 @@ def best_cut(groups: Sequence[Group], path: Sequence[Merge]) -> list[Group]:
 def move_locally(scorer: Scorer, groups: Sequence[Group]) -> list[Group]:
     """Move single variables, and merge groups, while the score rises."""
     groups = list(groups)
-    for _ in range(scorer.size):
+    for _ in range(min(scorer.size, EXACT_UP_TO)):
         moves: list[tuple[list[Group], list[Group]]] = []
-        for home in groups:
-            others = [group for group in groups if group != home]
-            moves += [([home, other], [home | other]) for other in scorer.partners(home, others)]
-            for one in (frozenset([j]) for j in sorted(home) if len(home) > 1):
-                moves.append(([home], [home - one, one]))
-                targets = scorer.partners(one, others)[: 2 if scorer.size > EXACT_UP_TO else None]
-                moves += [([home, other], [home - one, other | one]) for other in targets]
+        for home, others in zip(groups, scorer.partners(groups, groups, 3), strict=True):
+            moves += [([home, other], [home | other]) for other in others]
+        homes = {frozenset([j]): home for home in groups if len(home) > 1 for j in sorted(home)}
+        for one, others in zip(homes, scorer.partners(list(homes), groups, 2), strict=True):
+            home = homes[one]
+            moves.append(([home], [home - one, one]))
+            moves += [([home, other], [home - one, other | one]) for other in others]
         scorer.learn(group for old, new in moves for group in old + new)
         gains = [scorer.total(new) - scorer.total(old) for old, new in moves]
         if max(gains, default=0) < GAIN:

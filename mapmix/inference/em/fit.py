@@ -12,6 +12,7 @@ from mapmix.inference.em.problem import Problem
 from mapmix.inference.em.reporting import report, report_identical_rows
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.em.search import search, search_from
+from mapmix.inference.em.shelf import Workbench
 from mapmix.inference.em.starts import fill_holes, moments_from_labels, prepare_starts
 from mapmix.inference.em.state import Moments
 from mapmix.models.data import as_labels, as_table
@@ -70,7 +71,7 @@ def fit_block_mixture(
         counts = counts and [k for k in counts if k <= n_distinct]
         starts = prepare_starts(problem, bool(standardize), max(counts or [1]))
         seeds = np.random.default_rng(seed).integers(2**63, size=n_init).tolist()
-        outcome = search(problem, starts, space, counts, stopping, seeds, n_jobs)
+        outcome = search(Workbench(problem, starts, space, stopping, tuple(seeds)), counts, n_jobs)
     return report(data, problem, space, outcome, keep_order=init is not None)
 
 

@@ -88,7 +88,7 @@ def _merge_copies(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _summarise(column: Floats) -> tuple[float, float, float, int]:
-    """A column's median, the step in which it was recorded, a robust spread, and how many values it takes."""
+    """A column's median, the step in which it was recorded, a robust spread, and its levels."""
     ordered = np.sort(column)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
     gaps = np.diff(ordered)

@@ -97,7 +97,7 @@ class Problem:
         log_likelihood, log_certainty, more_iter, converged = iterate(
             self.rows,
             layout,
-            self.floor,
+            Floor(self.floor.variances[layout.order], self.floor.coarse[layout.order]),
             self.equal_weights,
             shared,
             n_iter > 0,

@@ -6,19 +6,20 @@ earlier rounds found: so the answer does not depend on how jobs are spread over 
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from joblib import Parallel, delayed
 
 from mapmix.inference.em.iterate import Stopping
 from mapmix.inference.em.problem import Candidate, Problem, Trial
+from mapmix.inference.em.settings import MOST_COVARIANCE_ENTRIES
 from mapmix.inference.em.shelf import ModelSpace, Shelf, Workbench
-from mapmix.inference.em.starts import Starts
 from mapmix.inference.em.state import Moments
 
 FIRST_RANGE = 9
 MOST_COMPONENTS = 100  # unless more are asked for
 ROWS_PER_COMPONENT = 3  # on average, at the least
+LADDER = (11, 13, 16, 20, 25, 30, 36, 43), (50, 58, 67, 77, 88, 100)  # K to glance at
 ROUNDS = 5  # without a wider range
 FINALISTS = 3
 FEW_ROWS, STRONG_EVIDENCE = 30, 10.0
@@ -30,52 +31,68 @@ class Outcome:
     trials: list[Trial]
 
 
-def search(
-    problem: Problem,
-    starts: Starts,
-    space: ModelSpace,
-    n_components: Sequence[int] | None,
-    stopping: Stopping,
-    seeds: Sequence[int],
-    n_jobs: int | None,
-) -> Outcome:
-    """The best model among ``n_components``, or in a range that widens as needed."""
-    most = min(len(starts.filled), max(1, int(problem.n_independent / ROWS_PER_COMPONENT)))
-    most = min(most, MOST_COMPONENTS)
-    wanted = set(n_components or range(1, min(FIRST_RANGE, most) + 1))
-    # Neighbours are fitted too, for the starts that their splits and merges give.
-    helpers = {k + step for k in n_components or () for step in (-1, 1) if k > 1}
-    shelves = {k: Shelf(k) for k in wanted | {k for k in helpers if k <= len(starts.filled)}}
-    bench = Workbench(problem, starts, space, stopping, tuple(seeds))
+def search(bench: Workbench, n_components: Sequence[int] | None, n_jobs: int | None) -> Outcome:
+    """The best model among ``n_components``, or in a range that widens as needed.
+
+    K is chosen among one-block models and unconstrained blocks. Only then may each block have its
+    own spectral model, and K fall by one. Those models make a component so cheap that, offered at
+    every K, they spend extra components on slight departures from normality.
+    """
+    space = bench.space
+    plain = replace(space, models=("VVV",)) if "VVV" in space.models else space
     with Parallel(n_jobs=n_jobs, prefer="threads") as parallel:
-        rounds_left, looked_ahead = ROUNDS, False
-        while rounds_left:
-            best = _leader(shelves[k].best(space) for k in wanted)
-            shelves |= _one_round(parallel, bench, shelves, best)
-            rounds_left -= 1
-            best = _leader(shelves[k].best(space) for k in wanted)
-            if n_components is None and best is not None:
-                wider = _around(best.n_components, most)
-                if not looked_ahead:
-                    wider |= _look_ahead(bench, max(wanted), most)
-                    looked_ahead = True
-                if wider - wanted:
-                    shelves |= {k: Shelf(k) for k in wider - wanted}
-                    wanted, rounds_left = wanted | wider, max(rounds_left, 3)
+        shelves, wanted = _choose_k(parallel, replace(bench, space=plain), n_components)
+        if space.models and (best := _leader(shelves, wanted, plain)):
+            contenders = wanted & {best.n_components - 1, best.n_components}
+            _choose_blocks(parallel, bench, shelves, contenders)
         fits = [fit for k in sorted(wanted) for fit in shelves[k].candidates(space)]
         finalists = sorted(fits, key=lambda fit: fit.rank, reverse=True)[:FINALISTS]
-        for fit in parallel(delayed(bench.finish)(fit) for fit in finalists):
+        close = [fit for fit in finalists if bench.is_close(fit, finalists[0].rank[1])]
+        for fit in parallel(delayed(bench.finish)(fit) for fit in close):
             shelves[fit.n_components].add(fit)
-    trials = [t for k in sorted(wanted) for t in shelves[k].trials.values() if space.allows(t)]
-    best = _leader(shelves[k].best(space) for k in sorted(wanted))
-    if best is None:
+    if (best := _leader(shelves, wanted, space)) is None:
         raise ValueError(ALL_COLLAPSED)
-    single = shelves[1].best(space) if 1 in wanted else None
     # BIC is a large-sample rule: among a handful of rows, chance clumps often pass it narrowly.
-    few_rows = problem.n_independent < FEW_ROWS
+    single, few_rows = _leader(shelves, wanted & {1}, space), bench.problem.n_independent < FEW_ROWS
     if few_rows and single and single.rank > (best.rank[0], best.rank[1] - STRONG_EVIDENCE):
-        best = single
+        best = bench.finish(single)
+    trials = [t for k in sorted(wanted) for t in shelves[k].trials.values() if space.allows(t)]
     return Outcome(best, trials)
+
+
+def _choose_k(
+    parallel: Parallel, bench: Workbench, n_components: Sequence[int] | None
+) -> tuple[dict[int, Shelf], set[int]]:
+    """A shelf for each K that was fitted, and the K that may win."""
+    n_rows, size = bench.starts.filled.shape
+    most = int(bench.problem.n_independent / ROWS_PER_COMPONENT)
+    most = max(1, min(most, n_rows, MOST_COMPONENTS, MOST_COVARIANCE_ENTRIES // size**2))
+    wanted = set(n_components or range(1, min(FIRST_RANGE, most) + 1))
+    # Neighbours are fitted too, for the starts that their splits and merges give.
+    helpers = {k + step for k in n_components or () for step in (-1, 1) if 1 < k < n_rows}
+    shelves = {k: Shelf(k) for k in wanted | helpers}
+    rounds_left, patience = ROUNDS, 3  # rounds before a look further ahead
+    while rounds_left:
+        _one_round(parallel, bench, shelves, shelves.keys(), wanted)
+        rounds_left -= 1
+        if n_components is None and (best := _leader(shelves, wanted, bench.space)):
+            wider = _around(best.n_components, most)
+            patience -= 1
+            if patience == 0:
+                wider |= _look_ahead(parallel, bench, best, most)
+            if wider - wanted:
+                shelves |= {k: Shelf(k) for k in wider - wanted}
+                wanted, rounds_left = wanted | wider, max(rounds_left, 3)
+    return shelves, wanted
+
+
+def _choose_blocks(
+    parallel: Parallel, bench: Workbench, shelves: dict[int, Shelf], contenders: set[int]
+) -> None:
+    for _ in range(2):
+        _one_round(parallel, bench, shelves, contenders, contenders)
+    if best := _leader(shelves, contenders, bench.space):
+        bench.search_blocks(shelves[best.n_components], exact=True)
 
 
 def search_from(
@@ -105,33 +122,51 @@ ALL_COLLAPSED = (
 )
 
 
-def _leader(fits: Iterable[Candidate | None]) -> Candidate | None:
+def _leader(shelves: dict[int, Shelf], among: set[int], space: ModelSpace) -> Candidate | None:
+    fits = (shelves[k].best(space) for k in sorted(among))
     return max((fit for fit in fits if fit), key=lambda fit: fit.rank, default=None)
 
 
 def _one_round(
-    parallel: Parallel, bench: Workbench, shelves: dict[int, Shelf], best: Candidate | None
-) -> dict[int, Shelf]:
-    score = best.rank[1] if best and best.rank[0] else -math.inf
+    parallel: Parallel,
+    bench: Workbench,
+    shelves: dict[int, Shelf],
+    worked_on: Iterable[int],
+    wanted: set[int],
+) -> None:
+    best = _leader(shelves, wanted, bench.space)
+    lead = best.rank[1] if best and best.rank[0] else -math.inf
+    in_full = set(worked_on) if bench.is_small or len(wanted) <= 2 else _promising(shelves, wanted)
     jobs = [
-        delayed(bench.improve)(shelves[k], shelves.get(k - 1), shelves.get(k + 1), score)
-        for k in sorted(shelves, reverse=True)  # the longest first
+        delayed(bench.improve)(
+            shelves[k], shelves.get(k - 1), shelves.get(k + 1), lead, k in in_full
+        )
+        for k in sorted(worked_on, reverse=True)  # the longest first
+        if k in in_full or not shelves[k].trials
     ]
-    return {shelf.n_components: shelf for shelf in parallel(jobs)}
+    shelves |= {shelf.n_components: shelf for shelf in parallel(jobs)}
+
+
+def _promising(shelves: dict[int, Shelf], wanted: set[int]) -> set[int]:
+    """In a large table, work goes to the two best K so far and to the neighbours of the best."""
+    ranked = sorted(((fit.rank, k) for k in wanted if (fit := shelves[k].best())), reverse=True)
+    leaders = [k for _, k in ranked[:2]]
+    return {*leaders, *(k + step for k in leaders[:1] for step in (-1, 1))} or (
+        {k for k in wanted if shelves[k].trials}
+    )
 
 
 def _around(best: int, most: int) -> set[int]:
-    return set(range(max(1, best - 2), min(most, best + max(2, best // 5)) + 1))
+    return set(range(max(1, best - 2), min(most, best + max(2, best // 8)) + 1))
 
 
-def _look_ahead(bench: Workbench, tried: int, most: int) -> set[int]:
+def _look_ahead(parallel: Parallel, bench: Workbench, best: Candidate, most: int) -> set[int]:
     """BIC can dip before it peaks, as on a grid of clusters: glance at Ward's cuts further on."""
-    ladder = sorted({round(1.15**step) for step in range(60)} & set(range(1, most + 1)))
-    scores = {}
-    for k in ladder if most > tried else ():
-        scores[k] = bench.glance(k)
-        peak = max(scores, key=scores.__getitem__)
-        if k > max(5 * tried, 2 * peak):
+    peak, score = best.n_components, best.rank[1]
+    for rungs in LADDER:
+        rungs = tuple(k for k in rungs if best.n_components + 2 < k <= most)
+        scores = parallel(delayed(bench.glance)(k, score) for k in rungs)
+        score, peak = max([(score, peak), *zip(scores, rungs, strict=True)])
+        if peak <= 20:
             break
-    peak = max(scores, key=scores.__getitem__, default=1)
-    return _around(peak, most) if peak > tried else set()
+    return _around(peak, most)

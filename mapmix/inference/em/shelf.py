@@ -16,7 +16,7 @@ NEWS = 0.5  # a smaller gain in the criterion is the same fit, a little further 
 SCOUTS = ("EEI", "EEE", "VVV")  # always fitted, since they lead other models to good optima
 SPLITS, MERGES = 4, 3  # starts made from a fit with one component fewer, or more
 KEPT_FLOATS = 500_000  # beyond this many covariance entries on a shelf, only leaders keep arrays
-SMALL_WORK = 1e6  # rows times columns squared
+SMALL_WORK = 5e5  # rows times columns squared, up to which every K gets the same attention
 
 
 @dataclass(frozen=True)
@@ -82,21 +82,31 @@ class Workbench:
     seeds: tuple[int, ...]
 
     @property
+    def is_small(self) -> bool:
+        n_rows, size = self.problem.values.shape
+        return n_rows * size * max(size, 8) <= SMALL_WORK
+
+    @property
     def every_cell(self) -> bool:
         """Whether the whole grid is worked on, rather than the models that could win."""
-        n_rows, size = self.problem.values.shape
-        return not self.space.models and n_rows * size**2 <= SMALL_WORK
+        return self.is_small and not self.space.models
 
-    def improve(self, shelf: Shelf, below: Shelf | None, above: Shelf | None, lead: float) -> Shelf:
-        """One round's work. ``lead`` is the best criterion so far at any K."""
+    def improve(
+        self, shelf: Shelf, below: Shelf | None, above: Shelf | None, lead: float, in_full: bool
+    ) -> Shelf:
+        """One round's work. ``lead`` is the best criterion so far at any K.
+
+        The first round sends scouts; later ones start from what other models and K have found.
+        """
         shelf = Shelf(shelf.n_components, dict(shelf.trials), set(shelf.used))
         if not shelf.trials:
-            self._fill(shelf, lead)
-            return shelf
-        if shelf.n_components > 1:
+            self._scout(shelf, lead)
+        elif shelf.n_components > 1 and in_full:
             self._borrow(shelf, below, above, lead)
-        if self.space.models:
-            self._search_blocks(shelf, lead)
+        if in_full:
+            self._fill_grid(shelf, lead)
+            if self.space.models:
+                self.search_blocks(shelf, exact=False)
         return shelf
 
     def _scouts(self) -> list[Structure]:
@@ -104,26 +114,36 @@ class Workbench:
         models = SCOUTS if n_rows > 2 * size else SCOUTS[:1]
         return list(dict.fromkeys(make_structure([(range(size), model)]) for model in models))
 
-    def _fill(self, shelf: Shelf, lead: float) -> None:
-        fresh = self.starts.fresh(shelf.n_components)
-        fresh += [self.starts.random(shelf.n_components, seed) for seed in self.seeds]
-        found: list[Moments] = []
+    def _fresh(self, n_components: int) -> list[Moments]:
+        drawn = [self.starts.random(n_components, seed) for seed in self.seeds]
+        return self.starts.fresh(n_components) + drawn
+
+    def _scout(self, shelf: Shelf, lead: float) -> None:
+        starts = self._fresh(shelf.n_components)
         for structure in self._scouts():
-            self._race(shelf, structure, fresh + found, -math.inf)
-            found += [
-                self.problem.moments_of(f) for f in shelf.candidates() if f.structure == structure
-            ]
-        for structure in self.space.grid:
-            if structure not in shelf.trials:
-                best = shelf.best(self.space)
-                bar = max(lead, best.rank[1]) if best and best.rank[0] else lead
-                starts = found + fresh if self.every_cell or self.seeds or not found else found
-                self._race(shelf, structure, starts, bar)
+            self._race(shelf, structure, starts, -math.inf if self.is_small else lead)
+            for fit in shelf.candidates():
+                if fit.structure == structure:
+                    starts = [*self._starts_from(fit, shelf.n_components), *starts]
+
+    def _fill_grid(self, shelf: Shelf, lead: float) -> None:
+        missing = [structure for structure in self.space.grid if structure not in shelf.trials]
+        if not missing:
+            return
+        leaders = shelf.candidates()[: 3 if self.is_small else 1]
+        starts = [self.problem.moments_of(fit) for fit in leaders]
+        if self.every_cell or self.seeds or not starts:
+            starts += self._fresh(shelf.n_components)
+        for structure in missing:
+            best = shelf.best(self.space)
+            self._race(
+                shelf, structure, starts, max(lead, best.rank[1]) if best and best.rank[0] else lead
+            )
 
     def _borrow(self, shelf: Shelf, below: Shelf | None, above: Shelf | None, lead: float) -> None:
         """Start from the best fits of other models, and of the neighbouring K."""
         own = shelf.candidates(self.space)
-        structures = [fit.structure for fit in own[:2]]
+        structures = [fit.structure for fit in own[: 2 if self.is_small else 1]]
         if self.every_cell or not own:
             structures = list(self.space.grid)
         neighbours = [other for other in (below, above) if other]
@@ -135,25 +155,23 @@ class Workbench:
             for other in (shelf, *neighbours):
                 fits = other.candidates()
                 same = [fit for fit in fits if fit.structure == structure and other is not shelf]
-                leaders = fits[: 3 if other is shelf else 1]
+                leaders = fits[: 3 if other is shelf and self.is_small else 1]
                 for source in leaders + same:
                     is_itself = other is shelf and source.structure == structure
                     if not is_itself and shelf.is_new(structure, source):
                         if id(source) not in prepared:
                             prepared[id(source)] = self._starts_from(source, shelf.n_components)
                         starts += prepared[id(source)]
-            self._race(
-                shelf, structure, starts, -math.inf if self.starts.sample is self.problem else lead
-            )
+            self._race(shelf, structure, starts, -math.inf if self.is_small else lead)
 
     def _starts_from(self, source: Candidate, n_components: int) -> list[Moments]:
         if source.n_components < n_components:
-            return self.starts.splits(source, SPLITS)
+            return self.starts.splits(source, SPLITS if self.is_small else SPLITS // 2)
         moments = self.starts.sample.moments_of(source)
         if not moments.support.min() > 0:
             moments = self.problem.moments_of(source)
         if source.n_components > n_components:
-            return [softened(start) for start in merges(moments, MERGES)]
+            return [softened(start) for start in merges(moments, MERGES if self.is_small else 1)]
         return [softened(moments)]
 
     def _race(
@@ -185,21 +203,30 @@ class Workbench:
         tol = max(self.stopping.tol, slack * SEARCH_TOL)
         return Stopping(tol, min(self.stopping.max_iter, SEARCH_ITERATIONS), rival)
 
-    def _search_blocks(self, shelf: Shelf, lead: float) -> None:
+    def search_blocks(self, shelf: Shelf, exact: bool) -> None:
         """Alternate between the best structure for the responsibilities, and EM."""
         for _ in range(2):
             fit = shelf.best(self.space)
-            if fit is None or not shelf.is_new("blocks", fit):
+            if fit is None or not shelf.is_new((self.space.models, exact), fit):
                 return
             moments = self.problem.moments_of(fit)
-            structure = self.space.propose(self.problem, moments, exact=False)
+            structure = self.space.propose(self.problem, moments, exact)
             if structure != fit.structure:
                 self._race(shelf, structure, [moments], -math.inf)
 
-    def glance(self, n_components: int) -> float:
-        """The criterion of a simple model after two steps from Ward's cut."""
+    def glance(self, n_components: int, lead: float) -> float:
+        """The best criterion that a scout reaches in a few steps from Ward's cut."""
         start = self.starts.from_labels(self.starts.cut(self.starts.trees[0], n_components))
-        return self.starts.sample.run(self._scouts()[0], start, Stopping(0.0, 2)).rank[1]
+        best = -math.inf
+        for structure in self._scouts():
+            rival = self.problem.to_beat(max(lead, best), structure, n_components)
+            is_sound, score = self.problem.run(structure, start, Stopping(0.0, 3, rival)).rank
+            best = max(best, score if is_sound else -math.inf)
+        return best
+
+    def is_close(self, fit: Candidate, lead: float) -> bool:
+        """Whether running EM for longer could take a fit into the lead."""
+        return fit.rank[1] > lead - 10 - 20 * SEARCH_TOL * self.problem.rows.total_weight
 
     def finish(self, fit: Candidate) -> Candidate:
         """Run to the tolerance that was asked for."""
