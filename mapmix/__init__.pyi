@@ -31,7 +31,7 @@ from .inference.em.fit import fit_block_mixture as fit_block_mixture
 from .inference.em.result import BlockMixtureFit as BlockMixtureFit
 from .inference.exact.certify import Certificate as Certificate
 from .inference.exact.certify import certify_map as certify_map
-from .inference.learning import learn as learn
+from .inference.preparing import learn as learn
 from .inference.map_search import MapEstimate as MapEstimate
 from .inference.map_search import find_map as find_map
 from .inference.results import Estimate as Estimate

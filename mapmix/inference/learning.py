@@ -10,20 +10,20 @@ A large table is searched on a random part of its rows, and the winner is grown 
 
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mapmix.arrays import Floats, Ints, Seed
+from mapmix.arrays import Floats, Ints
 from mapmix.inference.chain import Moves, run_sweeps
 from mapmix.inference.climbing import climb
 from mapmix.inference.clusters import UNASSIGNED
 from mapmix.inference.local_search import LocalSearch
 from mapmix.inference.partition import Partition
 from mapmix.inference.starts import N_RECIPES, rough_partitions, without_copies
-from mapmix.models.component import Component, Learned
-from mapmix.models.data import as_labels, as_table
-from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.component import Learned
+from mapmix.models.data import as_labels
+from mapmix.models.mixture import Mixture
 
 _ROWS_SEARCHED = 1000
 _GROWTH = 6
@@ -41,19 +41,6 @@ class _Candidate(NamedTuple):
     score: float
     model: Mixture
     labels: Ints
-
-
-def learn(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -> Mixture:
-    """The model with every hyperparameter that was left out learned from X.
-
-    >>> import mapmix as mm
-    >>> model = mm.learn(mm.datasets.load("faithful"), mm.NormalInverseWishart(nu0=5), seed=1)
-    >>> model.component.nu0, model.component.left_out
-    (5.0, ())
-    """
-    table = as_table(X)
-    model = as_mixture(model).for_table(table)
-    return prepare(table.values, model, np.random.default_rng(seed)).model
 
 
 def fitted_to(X: Floats, model: Mixture, labels: Ints) -> Mixture:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.arrays import Floats, Ints
+from mapmix.inference.latent import Latent
 from mapmix.models.data import Table
 from mapmix.models.mixture import Mixture
 
@@ -50,9 +51,13 @@ class Posterior:
     model
         The model, with learned hyperparameters filled in.
     data
-        The table, with missing cells filled in; ``imputed`` lists them as (row, column).
-    last_labels
-        (chain, row): where each chain stopped, from which ``sample_more`` goes on.
+        The table. Its missing cells, which ``imputed`` lists as (row, column), are filled in to
+        suit ``best_visited``; each draw has values of its own for them.
+    latent
+        (chain, stored draw, entry): the missing cells, then any structure that was sampled, such
+        as each column's block. ``state`` gives the table and model that go with one draw.
+    last_labels, last_latent
+        Where each chain stopped, from which ``sample_more`` goes on.
     moves, split_merges, acceptance
         The kind of sweep, its mean number of split-merge proposals, and the share accepted.
     """
@@ -66,13 +71,29 @@ class Posterior:
     model: Mixture
     data: Table
     imputed: Ints
+    latent: Floats
     last_labels: Ints
+    last_latent: Floats
     thin: int
     tune: int
     moves: str
     split_merges: float
     acceptance: float
     interrupted: bool
+
+    @property
+    def structures(self) -> Ints:
+        """(chain, stored draw, entry): the sampled structure. There may be no entries."""
+        return self.latent[..., len(self.imputed) :].astype(np.int64)
+
+    @property
+    def best_state(self) -> Latent:
+        has_structure = self.latent.shape[-1] > len(self.imputed)
+        return Latent(self.data.values, self.model, self.imputed, has_structure)
+
+    def state(self, chain: int, stored_draw: int) -> Latent:
+        """One draw's completed table ``.X`` and its ``.model``."""
+        return self.best_state.at(self.latent[chain, stored_draw])
 
     @property
     def warning(self) -> str | None:

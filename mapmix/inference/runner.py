@@ -5,18 +5,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import joblib
 import numpy as np
-from numpy.typing import NDArray
 
-from mapmix.arrays import Floats, Ints
-from mapmix.inference.chain import ACCEPTED, PROPOSED, QUANTITIES, Moves, Record, run_sweeps
+from mapmix.arrays import Ints
+from mapmix.inference.chain import Moves, run_sweeps
+from mapmix.inference.draws import Draws, Stretch
+from mapmix.inference.latent import Latent
 from mapmix.inference.partition import Partition
 
 _ROUND_SECONDS = 0.3
+_SWEEPS_A_REDRAW = 5  # of missing cells or structure, which cost far more than a sweep
 
 
 @dataclass
@@ -24,67 +25,26 @@ class Chain:
     """Everything that a worker needs, so that it may be another process or machine."""
 
     partition: Partition
+    latent: Latent
     rng: np.random.Generator
     age: int = 0
 
-    def advance(self, moves: Moves, n_sweeps: int, stored: Ints) -> tuple["Chain", Record]:
-        record = run_sweeps(self.partition, moves, n_sweeps, self.rng, age=self.age, stored=stored)
-        self.age += n_sweeps
-        return self, record
-
-
-@dataclass
-class Draws:
-    """The records of all chains so far. Labels are thinned to stay within ``budget`` bytes."""
-
-    n_chains: int
-    n_draws: int
-    n_rows: int
-    budget: int
-    thin: int = 1
-    done: int = 0
-    best_labels: Ints | None = None
-    best_rank: tuple[float, int] = (-np.inf, 0)
-    proposed: int = 0
-    accepted: int = 0
-    quantities: Floats = field(init=False)
-    labels: NDArray[Any] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.quantities = np.empty((self.n_chains, self.n_draws, len(QUANTITIES)))
-        affordable = max(1, self.budget // (self.n_chains * self.n_rows))
-        self.thin *= -(-self.n_draws // (affordable * self.thin))
-        shape = (self.n_chains, -(-self.n_draws // self.thin), self.n_rows)
-        self.labels = np.zeros(shape, dtype=np.int8)
-        self._spacing = self.thin  # of the labels that chains hand over; ``thin`` may grow
-
-    def to_store(self, n_sweeps: int) -> Ints:
-        """Which of the next sweeps' labels to hand over."""
-        return np.arange(-self.done % self._spacing, n_sweeps, self._spacing)
-
-    def note_moves(self, records: list[Record]) -> None:
-        for chain, record in enumerate(records):
-            self.proposed += int(record.tally[PROPOSED])
-            self.accepted += int(record.tally[ACCEPTED])
-            # A tie goes to the first chain, wherever the rounds happen to end.
-            if (rank := (float(record.best_log_joint[0]), -chain)) > self.best_rank:
-                self.best_rank, self.best_labels = rank, record.best_labels
-
-    def append(self, quantities: list[Floats], labels: list[NDArray[Any]], draws: Ints) -> None:
-        """Add each chain's next draws; ``labels`` are those of the draws numbered ``draws``."""
-        self._widen(max(int(each.max(initial=0)) for each in labels))
-        kept, end = draws % self.thin == 0, self.done + len(quantities[0])
-        for chain in range(self.n_chains):
-            self.quantities[chain, self.done : end] = quantities[chain]
-            rows = labels[chain] if kept.all() else labels[chain][kept]
-            self.labels[chain, draws[kept] // self.thin] = rows
-        self.done = end
-
-    def _widen(self, largest_label: int) -> None:
-        while largest_label > np.iinfo(self.labels.dtype).max:
-            step = 2 if 2 * self.labels.nbytes > self.budget else 1
-            self.labels = self.labels[:, ::step].astype(f"i{2 * self.labels.itemsize}")
-            self.thin *= step
+    def advance(self, moves: Moves, n_sweeps: int, stored: Ints) -> tuple["Chain", list[Stretch]]:
+        """Sweep, and keep the labels of the sweeps numbered in ``stored``."""
+        stretches, has_latent = [], len(self.latent.vector) > 0
+        while n_sweeps > 0:
+            length = n_sweeps
+            if has_latent:
+                length = min(length, _SWEEPS_A_REDRAW - self.age % _SWEEPS_A_REDRAW)
+                if self.age % _SWEEPS_A_REDRAW == 0:
+                    self.latent, labels = self.latent.redrawn(self.partition.labels, self.rng)
+                    self.partition = Partition(self.latent.X, self.latent.model, labels)
+            now = stored[stored < length]
+            record = run_sweeps(self.partition, moves, length, self.rng, age=self.age, stored=now)
+            stretches.append(Stretch(record, self.latent.vector))
+            self.age += length
+            n_sweeps, stored = n_sweeps - length, stored[len(now) :] - length
+        return self, stretches
 
 
 class Runner:
@@ -121,11 +81,10 @@ class Runner:
             stored = self.draws.to_store(length if keep else 0)
             advance = joblib.delayed(Chain.advance)
             results = self._parallel(advance(each, moves, length, stored) for each in self.chains)
-            self.chains, records = map(list, zip(*results, strict=True))
-            self.draws.note_moves(records)
-            if keep:
-                quantities, labels = [r.quantities for r in records], [r.labels for r in records]
-                self.draws.append(quantities, labels, self.draws.done + stored)
+            self.chains = [chain for chain, _ in results]
+            for number, (_, stretches) in enumerate(results):
+                self.draws.take(number, stretches, keep)
+            self.draws.done += length if keep else 0
             n_sweeps -= length
             self.report(length)
             self._round = max(1, int(length * _ROUND_SECONDS / (time.perf_counter() - started)))

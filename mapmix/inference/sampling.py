@@ -1,17 +1,21 @@
 """Draw partitions from the posterior."""
 
 import warnings
+from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from mapmix.arrays import Ints, Seed
 from mapmix.inference.chain import QUANTITIES, Moves
-from mapmix.inference.learning import prepare
+from mapmix.inference.draws import Best, Draws
+from mapmix.inference.latent import Latent
 from mapmix.inference.partition import Partition
+from mapmix.inference.preparing import prepare_incomplete
 from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate, Posterior
-from mapmix.inference.runner import Chain, Draws, Runner
+from mapmix.inference.runner import Chain, Runner
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.data import Table, as_labels, as_table
@@ -51,7 +55,8 @@ def sample(
     Parameters
     ----------
     X
-        An array or a data frame, with a row for each observation.
+        An array or a data frame, with a row for each observation. NaN cells are taken to be
+        missing at random, and are drawn along with the partition.
     model
         Hyperparameters that it leaves out are learned first, then held fixed.
     draws, tune
@@ -74,29 +79,24 @@ def sample(
     >>> post.labels.shape
     (4, 200, 272)
     """
-    table = as_table(X)
+    table = as_table(X, model, allow_missing=True)
     model = as_mixture(model).for_table(table)
     usual = int(np.clip(50_000_000 // table.values.size, 250, 2000))
     draws = usual if draws is None else whole_number("draws", draws)
     tune = usual // 4 if tune is None else whole_number("tune", tune, least=0)
+    _check_run(chains, draws, label_budget, n_jobs)
     if moves not in MOVES:
         raise ValueError(f"moves must be one of {', '.join(map(repr, MOVES))}, not {moves!r}")
-    store = _new_store(whole_number("chains", chains), draws, table, label_budget)
-    starts = [] if start is None else [as_labels(start, len(table.values))]
-    learning_rng, *chain_rngs = np.random.default_rng(seed).spawn(1 + chains)
-    if model.component.left_out or not starts:
-        model, found = prepare(table.values, model, learning_rng)
-        starts = starts or found
-    running = [
-        _new_chain(table, model, starts[chain % len(starts)], rng)
-        for chain, rng in enumerate(chain_rngs)
-    ]
+    starting_rng, *rngs = np.random.default_rng(seed).spawn(1 + chains)
+    latent, starts = _starting_points(table, model, start, chains, starting_rng)
+    running = [_new_chain(latent, *each) for each in zip(cycle(starts), rngs)]
+    store = Draws((chains, draws, len(table.values)), len(latent.vector), label_budget)
     with progress_bar("Sampling", tune + draws, progress) as report:
         runner = Runner(running, store, n_jobs, report)
         with runner.running():
             runner.sweep(MOVES[moves], tune, keep=False)
             runner.sweep(MOVES[moves], draws, keep=True)
-    return _warned(_collect(runner, table, model, tune, moves, MOVES[moves]))
+    return _collect(runner, table, tune, moves, MOVES[moves], starting_rng)
 
 
 def sample_more(
@@ -111,55 +111,79 @@ def sample_more(
     """Continue every chain, by default for as long again. The result has the old draws too."""
     chains, done = post.n_clusters.shape
     draws = max(done, 1) if draws is None else whole_number("draws", draws)
-    store = _new_store(chains, done + draws, post.data, label_budget, post.thin)
+    _check_run(chains, done + draws, label_budget, n_jobs)
+    n_latent = post.latent.shape[-1]
+    store = Draws((chains, done + draws, len(post.data.values)), n_latent, label_budget, post.thin)
     quantities = np.stack([getattr(post, name) for name in QUANTITIES], axis=-1)
-    store.append(list(quantities), list(post.labels), np.arange(0, done, post.thin))
-    store.best_labels, store.best_rank = post.best_visited.labels, (post.best_visited.log_joint, 1)
+    for chain in range(chains):
+        store.write(chain, 0, quantities[chain], post.labels[chain], post.latent[chain], post.thin)
+    best = post.best_state
+    store.done = done
+    store.best = Best((post.best_visited.log_joint, 1), post.best_visited.labels, best.vector)
     # Mixing in the run's length keeps a reused seed from replaying the earlier random numbers.
-    rngs = np.random.default_rng([np.random.default_rng(seed).integers(2**63), done]).spawn(chains)
-    running = [
-        _new_chain(post.data, post.model, labels, rng)
-        for labels, rng in zip(post.last_labels, rngs, strict=True)
-    ]
+    rng = np.random.default_rng([np.random.default_rng(seed).integers(2**63), done])
+    last = zip(map(best.at, post.last_latent), post.last_labels, rng.spawn(chains), strict=True)
     mix = MOVES[post.moves]._replace(split_merges=post.split_merges)
     with progress_bar("Sampling", draws, progress) as report:
-        runner = Runner(running, store, n_jobs, report)
+        runner = Runner([_new_chain(*each) for each in last], store, n_jobs, report)
         with runner.running():
             runner.sweep(mix, draws, keep=True)
-    return _warned(_collect(runner, post.data, post.model, post.tune, post.moves, mix))
+    return _collect(runner, post.data, post.tune, post.moves, mix, rng)
 
 
-def _new_store(chains: int, draws: int, table: Table, budget: int, thin: int = 1) -> Draws:
-    if chains * draws > MOST_DRAWS:
+def _check_run(chains: int, draws: int, label_budget: int, n_jobs: int) -> None:
+    whole_number("label_budget", label_budget)
+    if whole_number("chains", chains) * draws > MOST_DRAWS:
         raise ValueError(f"chains x draws is {chains * draws:,}; the limit is {MOST_DRAWS:,}")
-    return Draws(chains, draws, len(table.values), whole_number("label_budget", budget), thin)
+    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a number of threads, or -1 for all cores, not {n_jobs!r}")
 
 
-def _new_chain(table: Table, model: Mixture, labels: Ints, rng: np.random.Generator) -> Chain:
-    partition = Partition(table.values, model, labels)
+def _starting_points(
+    table: Table, model: Mixture, start: Any, n_chains: int, rng: np.random.Generator
+) -> tuple[Latent, list[Ints]]:
+    X, cells = table.values, np.argwhere(np.isnan(table.values))
+    has_structure = model.component.samples_structure
+    starts = [] if start is None else [as_labels(start, len(X))]
+    if model.component.left_out or len(cells) or not starts:
+        X, (model, found) = prepare_incomplete(table, model, rng, n_tries=2 * n_chains - 1)
+        starts = starts or found
+    return Latent(X, model, cells, has_structure), starts
+
+
+def _new_chain(latent: Latent, labels: Ints, rng: np.random.Generator) -> Chain:
+    partition = Partition(latent.X, latent.model, labels)
     if partition.log_joint == -np.inf:
         raise ValueError(f"start has {partition.n_clusters} clusters, more than the prior allows")
-    return Chain(partition, rng)
+    return Chain(partition, latent, rng)
 
 
 def _collect(
-    runner: Runner, table: Table, model: Mixture, tune: int, moves: str, mix: Moves
+    runner: Runner, table: Table, tune: int, moves: str, mix: Moves, rng: np.random.Generator
 ) -> Posterior:
     store = runner.draws
-    if store.best_labels is None:
+    if store.best is None:
         raise KeyboardInterrupt
+    best = runner.chains[0].latent.at(store.best.latent)
+    labels, score = store.best.labels, store.best.rank[0]
+    if len(best.cells):
+        best, labels = best.most_probable(labels, rng)
+        score = Partition(best.X, best.model, labels).log_joint
     n_clusters, log_joint, entropy, share = np.moveaxis(store.quantities[:, : store.done], -1, 0)
-    return Posterior(
-        labels=store.labels[:, : -(-store.done // store.thin)],
+    n_stored = -(-store.done // store.thin)
+    post = Posterior(
+        labels=store.labels[:, :n_stored],
         n_clusters=n_clusters.astype(np.int64),
         log_joint=log_joint.copy(),
         entropy=entropy.copy(),
         largest_share=share.copy(),
-        best_visited=Estimate(store.best_labels, store.best_rank[0], model),
-        model=model,
-        data=table,
-        imputed=np.empty((0, 2), dtype=np.int64),
+        best_visited=Estimate(labels, score, best.model),
+        model=best.model,
+        data=replace(table, values=best.X),
+        imputed=best.cells,
+        latent=store.latent[:, :n_stored],
         last_labels=np.stack([chain.partition.labels for chain in runner.chains]),
+        last_latent=np.stack([chain.latent.vector for chain in runner.chains]),
         thin=store.thin,
         tune=tune,
         moves=moves,
@@ -167,9 +191,6 @@ def _collect(
         acceptance=store.accepted / store.proposed if store.proposed else np.nan,
         interrupted=runner.interrupted,
     )
-
-
-def _warned(post: Posterior) -> Posterior:
     if warning := post.warning:
         warnings.warn(warning, ChainsDisagreeWarning, stacklevel=3)
     return post

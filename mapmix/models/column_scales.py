@@ -51,7 +51,7 @@ def _one_column(column: Floats) -> tuple[float, float, float, float]:
         offsets = np.clip(column, values[trimmed], values[-1 - trimmed]) - values[trimmed]
         centre, spread = values[trimmed] + offsets.mean(), offsets.std()
         step = _usual_step(values, counts) / spread
-    return centre, spread, step**2 / 4, counts.max()
+    return centre, spread, step**2 / 4, float(counts.max())
 
 
 def _usual_step(values: Floats, counts: Ints) -> float:

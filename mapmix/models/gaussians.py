@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapmix.arrays import Bools, Floats, Ints
+from mapmix.arrays import Floats, Ints
 from mapmix.models.algebra import NUMPY, cluster_rows, forward_substitute
 
 
@@ -19,44 +19,63 @@ class Gaussians:
         return self.roots @ self.roots.mT
 
     def log_density(self, X: Floats) -> Floats:
-        densities = np.zeros((len(X), len(self.means)))
-        for rows, seen in missing_patterns(X):
-            if seen.any():
-                cells, factors = X[rows][:, seen], _triangular(self.roots[:, seen])
-                constants = seen.sum() * np.log(2 * np.pi) + NUMPY.log_det(factors)
-                for cluster, mean in enumerate(self.means[:, seen]):
-                    distances = NUMPY.mahalanobis(factors[cluster], cells - mean)
-                    densities[rows, cluster] = -(constants[cluster] + distances) / 2
+        factors = _triangular(self.roots)
+        log_dets, d = NUMPY.log_det(factors), X.shape[1]
+        whiteners = np.stack([forward_substitute(factor, np.eye(d)) for factor in factors])
+        densities = np.empty((len(X), len(self.means)))
+        for rows, holes in _by_number_missing(X):
+            cells, constant = X[rows], (d - holes.shape[1]) * np.log(2 * np.pi)
+            for cluster, whitener in enumerate(whiteners):
+                # p(seen) = p(seen, rest) / p(rest | seen), taken at the rest's conditional mean.
+                offsets, hole_factors = _completed(cells - self.means[cluster], holes, whitener)
+                whitened = offsets @ whitener
+                log_det = log_dets[cluster] + NUMPY.log_det(hole_factors)
+                distances = np.einsum("ij,ij->i", whitened, whitened)
+                densities[rows, cluster] = -(constant + log_det + distances) / 2
         return densities
 
     def simulate(
         self, labels: Ints, rng: np.random.Generator, given: Floats | None = None
     ) -> Floats:
-        noise = rng.standard_normal((len(labels), self.means.shape[1]))
-        X = np.full(noise.shape, np.nan) if given is None else given.copy()
-        for rows, seen in missing_patterns(X):
-            # With the seen columns first, x = mean + L z: they fix the first z, the rest are free.
-            order, n_seen = np.argsort(~seen, kind="stable"), int(seen.sum())
-            factors = _triangular(self.roots[:, order])
-            for cluster, members in enumerate(cluster_rows(rows, labels[rows])):
-                if len(members):
-                    mean, factor, z = self.means[cluster, order], factors[cluster], noise[members]
-                    offsets = X[np.ix_(members, order[:n_seen])] - mean[:n_seen]
-                    z[:, :n_seen] = forward_substitute(factor[:n_seen, :n_seen], offsets)
-                    X[np.ix_(members, order[n_seen:])] = mean[n_seen:] + z @ factor[n_seen:].T
-        return X
+        X = rng.standard_normal((len(labels), self.means.shape[1]))
+        factors = _triangular(self.roots)
+        for cluster, members in enumerate(cluster_rows(np.arange(len(X)), labels)):
+            X[members] = free = self.means[cluster] + X[members] @ factors[cluster].T
+            if given is not None and len(members):
+                # A free draw, moved by the regression on how far it misses the given cells, is a
+                # conditional draw (Hoffman & Ribak 1991).
+                whitener = forward_substitute(factors[cluster], np.eye(X.shape[1]))
+                misses = given[members] - free
+                for rows, holes in _by_number_missing(misses):
+                    X[members[rows]] += _completed(misses[rows], holes, whitener)[0]
+        return X if given is None else np.where(np.isnan(given), X, given)
 
 
-def missing_patterns(X: Floats) -> Iterator[tuple[Ints, Bools]]:
-    """Each set of rows that share a pattern of NaN, with the columns that they do have."""
-    seen = ~np.isnan(X)
-    if (seen == seen[:1]).all():
-        yield np.arange(len(X)), seen.all(axis=0)
-        return
-    order = np.lexsort(seen.T)
-    changes = np.flatnonzero((seen[order[1:]] != seen[order[:-1]]).any(axis=1))
-    for rows in np.split(order, changes + 1):
-        yield rows, seen[rows[0]]
+def _by_number_missing(X: Floats) -> Iterator[tuple[Ints, Ints]]:
+    """Batches of rows with equally many NaN cells, and the columns of those cells (row, hole)."""
+    missing = np.isnan(X)
+    counts = missing.sum(axis=1)
+    for count in np.flatnonzero(np.bincount(counts)):
+        alike = np.flatnonzero(counts == count)
+        for rows in np.array_split(alike, 1 + len(alike) * count**2 // 2**22):
+            yield rows, np.nonzero(missing[rows])[1].reshape(len(rows), count)
+
+
+def _completed(offsets: Floats, holes: Ints, whitener: Floats) -> tuple[Floats, Floats]:
+    """Fill the holes in offsets from the mean with their conditional means.
+
+    With precision P = whitener whitener', those are -P[holes, holes]^-1 P[holes, seen] offsets.
+    Also returns the Cholesky factor of each P[holes, holes].
+    """
+    if holes.shape[1] == 0:
+        return offsets, np.empty((1, 0, 0))
+    rows, precision = np.arange(len(holes))[:, None], whitener @ whitener.T
+    precision *= 1 + 1e-13 * np.eye(len(precision))  # stays positive definite beside an outlier
+    offsets[rows, holes] = 0
+    among_holes = precision[holes[:, :, None], holes[:, None, :]]
+    pulls = (offsets @ precision)[rows, holes]
+    offsets[rows, holes] = -np.linalg.solve(among_holes, pulls[..., None])[..., 0]
+    return offsets, np.linalg.cholesky(among_holes)
 
 
 def _triangular(roots: Floats) -> Floats:

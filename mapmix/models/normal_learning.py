@@ -52,7 +52,7 @@ class NormalLearner:
         return Learned(filled, float(log_hyperprior))
 
     def _pooled_covariance(self, residuals: Floats, freedom: int) -> tuple[Floats, float]:
-        """Its posterior mean under InverseWishart(a + d + 1, a D), with D diagonal and a at its best.
+        """Its posterior mean under InverseWishart(a + d + 1, a D), for diagonal D and the best a.
 
         Also the log of (marginal likelihood / likelihood at that mean): the price of fitting it.
         """

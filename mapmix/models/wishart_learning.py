@@ -116,7 +116,7 @@ class WishartLearner:
 
         # Laplace's method: each fitted value costs half the log of the information about it.
         sizes, half_d = summaries[0].sizes.ravel(), len(typical) / 2
-        charge = logs[:2] @ logs[:2] / 2
+        charge = float(logs[:2] @ logs[:2] / 2)
         if prior.mu0 is None:
             shares = sizes / (kappa0 + sizes)
             charge += half_d * np.log(kappa0 * shares.sum()) - np.log(typical).sum() / 2
