@@ -67,3 +67,5 @@ from .analysis.clustering import Clustering as Clustering
 from .analysis.clustering import cluster as cluster
 from .estimators.bayesian_clustering import BayesianClustering as BayesianClustering
 from .models.block_diagonal import BlockDiagonalNIW as BlockDiagonalNIW
+from .analysis.family_check import check_family as check_family
+from .models.exponential_family import ExponentialFamily as ExponentialFamily

@@ -1,9 +1,6 @@
-"""Every family with a tiny table, and its density written with SciPy alone.
+"""Every family with a tiny table, and its density written with SciPy alone."""
 
-``prior`` draws the parameters and ``likelihood`` scores rows under them, so that a marginal can be
-had without any of the library's formulas.
-"""
-
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -99,6 +96,26 @@ def exponential(x, rate):
     return stats.expon.logpdf(x * rate) + np.log(rate)
 
 
+class Geometric(mm.ExponentialFamily):
+    """Failures before a success, with p ~ Beta(tau, chi) in each column."""
+
+    def statistic(self, X):
+        return X
+
+    def log_h(self, X):
+        return 0
+
+    @staticmethod
+    def log_normaliser(chi, tau):
+        return sum([math.lgamma(c) + math.lgamma(tau) - math.lgamma(c + tau) for c in chi])
+
+    def support(self, X):
+        return (X >= 0) & (X % 1 == 0)
+
+    def draw(self, chi, tau, rng):
+        return stats.nbinom(1, rng.beta(tau, chi))
+
+
 LEVELS, ALPHA = [(9, 2, 5, 7), (0, 1)], [(0.3, 0.5, 0.2, 1.0), (0.7, 0.4)]
 
 CASES = {
@@ -123,6 +140,13 @@ CASES = {
         mm.ExponentialGamma([2.5, 0.7], [1.0, 0.5]),
         WAITS,
         integrated(exponential, gamma(2.5, 1), gamma(0.7, 0.5)),
+    ),
+    "Own": Case(
+        Geometric(chi=[2, 3], tau=1.5),
+        COUNTS,
+        integrated(
+            lambda x, p: stats.nbinom.logpmf(x, 1, p), *(stats.beta(1.5, b) for b in (2, 3))
+        ),
     ),
 }
 

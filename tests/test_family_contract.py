@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from enumeration import assert_reaches_posterior
+from enumeration import all_partitions, assert_reaches_posterior, log_joints
 from families import CASES
 from scipy.special import logsumexp
 
@@ -55,7 +55,7 @@ def test_the_marginal_matches_integration_or_the_bayes_identity(case):
     np.testing.assert_allclose(case.family.log_marginals(case.X, LABELS), expected, atol=1e-8)
 
 
-@cases("Poisson", "Categorical", "Exponential", "Diagonal")
+@cases("Poisson", "Categorical", "Exponential", "Diagonal", "Own")
 def test_the_predictive_is_the_ratio_of_marginals_whether_a_row_joins_or_leaves(case):
     cluster = Cluster(case.family, case.X)
     ratios = np.diff([log_marginal(case.family, case.X[:k]) for k in range(7)])
@@ -64,7 +64,7 @@ def test_the_predictive_is_the_ratio_of_marginals_whether_a_row_joins_or_leaves(
     np.testing.assert_allclose([cluster.move(row, -1.0) for row in range(6)], ratios, atol=1e-10)
 
 
-@cases("Poisson", "Categorical", "Exponential", "Diagonal")
+@cases("Poisson", "Categorical", "Exponential", "Diagonal", "Own")
 def test_adding_then_removing_a_row_restores_the_state(case):
     cluster, untouched = Cluster(case.family, case.X), Cluster(case.family, case.X)
     for row in range(3):
@@ -82,6 +82,37 @@ def test_the_sampler_reaches_the_enumerated_posterior(case, moves):
     post = mm.sample(case.X, model, draws=40_000, chains=1, seed=1, moves=moves, progress=False)
     assert_reaches_posterior(post.labels, case.X, model)
     assert post.best_visited.log_joint == pytest.approx(model.log_joint(case.X, post.best_visited))
+
+
+@cases()
+@pytest.mark.parametrize("alpha", [1, 2.5])
+def test_the_enumerated_map_is_separable_in_t(case, alpha):
+    model = mm.Mixture(case.family, mm.CRP(alpha))
+    best = all_partitions(6)[log_joints(case.X, model).argmax()]
+    assert mm.separability(case.X, best, model).separable
+
+
+@pytest.mark.slow
+@cases()
+def test_the_search_finds_the_enumerated_map(case):
+    model = mm.Mixture(case.family, mm.CRP(2.5))
+    best = log_joints(case.X, model).max()
+    assert mm.find_map(case.X, model, seed=0).log_joint == pytest.approx(best)
+
+
+@pytest.mark.slow
+@cases()
+def test_pymc_gives_the_same_logp(case):
+    model = mm.Mixture(case.family)
+    logp = mm.to_pymc(case.X, model, seed=0).compile_logp(mode="FAST_COMPILE")
+    for labels in (LABELS, 0 * LABELS, np.arange(6)):
+        assert logp({"labels": labels}) == pytest.approx(model.log_joint(case.X, labels))
+
+
+@cases()
+def test_a_family_survives_saving(case, tmp_path):
+    mm.save(mm.Mixture(case.family), tmp_path / "model.nc")
+    assert mm.load(tmp_path / "model.nc", [type(case.family)]).component == case.family
 
 
 def posterior_draws(case, n_draws):

@@ -107,8 +107,8 @@ def _convert(X: Any, component: Any) -> Table:
     levels: list[Levels] = [()] * len(columns)
     for j, name in enumerate(columns):
         if j in categories:
-            known = categories[j] or _declared_levels(X, j)
-            values[:, j], levels[j] = _read_categories(cells[:, j], name, known)
+            column, declared = _declared(X, j, cells[:, j])
+            values[:, j], levels[j] = _read_categories(column, name, categories[j] or declared)
         else:
             values[:, j] = _read_numbers(cells[:, j], name)
     return Table(values, columns, tuple(levels) if categories else ())
@@ -125,13 +125,20 @@ def _read_numbers(cells: Any, column: str) -> Floats:
         raise CellError(row, column, cells[row], "not a number") from None
 
 
-def _declared_levels(X: Any, position: int) -> Levels:
-    """The levels that the column's type lists, used or not."""
+def _declared(X: Any, position: int, cells: Any) -> tuple[Any, Levels]:
+    """A column's cells, and the levels that its type lists, used or not."""
+    import pandas as pd
+
     if isinstance(X, Table):
-        return X.levels[position]
-    kinds = list(X.dtypes) if hasattr(X, "columns") else [getattr(X, "dtype", None)]
-    listed = getattr(kinds[position % len(kinds)], "categories", None)
-    return as_levels(listed) if np.iterable(listed) else ()
+        return cells, X.levels[position]
+    kind = list(X.dtypes)[position] if hasattr(X, "columns") else getattr(X, "dtype", None)
+    listed: Any = getattr(kind, "categories", None)
+    # A Polars Enum lists its levels. A Polars Categorical has only a pool that columns share.
+    levels = as_levels(listed.to_list()) if hasattr(listed, "to_list") else ()
+    if isinstance(kind, pd.CategoricalDtype):  # NumPy may have changed the cells' type
+        codes = pd.Categorical(X.iloc[:, position] if X.ndim == 2 else X).codes
+        cells = np.array([*levels, None], dtype=object)[codes]
+    return cells, levels
 
 
 def _read_categories(cells: Any, column: str, levels: Levels) -> tuple[Floats, Levels]:

@@ -52,7 +52,10 @@ class DiagonalNormal(Component):
         )
 
     def for_table(self, table: Table) -> Self:
-        full: Self = arguments.widened(self, len(table.columns), ("mu0", "sigma0"))
+        return self.for_width(len(table.columns))
+
+    def for_width(self, n_columns: int) -> Self:
+        full: Self = arguments.widened(self, n_columns, ("mu0", "sigma0"))
         return full
 
     @staticmethod
@@ -80,7 +83,9 @@ class DiagonalNormal(Component):
         return Encoding(kernel, rows, kernel._empty(), log_base)
 
     def learner(self, X: Floats) -> Learner:
-        raise NotImplementedError
+        from mapmix.models.wishart_learning import WishartLearner
+
+        return WishartLearner(self, X, blocks=[[j] for j in range(X.shape[1])])
 
     def curvatures(self) -> tuple[Curvature, ...]:
         squares = tuple((j, j) for j in range(len(self.mu0)))

@@ -9,7 +9,7 @@ so T(x) = x and h(x) = 1 / x!. A cluster of k rows whose counts sum to S has
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +26,8 @@ from mapmix.models.independent_columns import IndependentColumns, draw_gamma, si
 from mapmix.models.poisson_kernel import PoissonKernel
 
 LARGEST_COUNT = 1e12
-_LONGEST_TABLE = 2**23  # entries, of 8 bytes
+_LONGEST_TABLE = 2**24  # entries, of 8 bytes
+_ENTRIES_A_CELL = 2000  # past this, filling the table takes longer than it saves
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,12 +66,8 @@ class PoissonGamma(Component):
         # A row may be weighed against a cluster that holds every row, itself included.
         lengths = X.sum(axis=0) + X.max(axis=0) + 1
         starts = np.cumsum(lengths) - lengths
-        table = np.zeros(int(lengths.sum()) if lengths.sum() <= _LONGEST_TABLE else 0)
-        if len(table):
-            for shape, stretch in zip(
-                self.shape, np.split(table, starts[1:].astype(int)), strict=True
-            ):
-                np.cumsum(np.log(shape + np.arange(len(stretch) - 1.0)), out=stretch[1:])
+        affordable = lengths.sum() <= min(_LONGEST_TABLE, _ENTRIES_A_CELL * X.size)
+        table = _log_rising_table(tuple(self.shape), tuple(lengths)) if affordable else np.empty(0)
         kernel = PoissonKernel(self.shape.copy(), self.rate.copy(), starts, table)
         return Encoding(kernel, np.array(X, order="C"), kernel._empty(), -gammaln(X + 1).sum(1))
 
@@ -105,6 +102,16 @@ class PoissonGamma(Component):
     ) -> "Poissons":
         sizes, sums = sizes_and_sums(X, labels, n_clusters)
         return Poissons(draw_gamma(self.shape + sums, self.rate + sizes, rng))
+
+
+@lru_cache(maxsize=1)  # the chains share it
+def _log_rising_table(shapes: tuple[float, ...], lengths: tuple[float, ...]) -> Floats:
+    """log Gamma(shape + sum) - log Gamma(shape) for sum = 0, 1, ..., column after column."""
+    table = np.zeros(int(sum(lengths)))
+    stretches = np.split(table, np.cumsum(lengths[:-1]).astype(int))
+    for shape, stretch in zip(shapes, stretches, strict=True):
+        np.cumsum(np.log(shape + np.arange(len(stretch) - 1.0)), out=stretch[1:])
+    return table
 
 
 def _log_integral(sizes: Any, sums: Any, algebra: Algebra, shape: Any, rate: Any) -> Any:

@@ -43,12 +43,10 @@ class ScaleKernel(NamedTuple):
         if self.kappa0 < math.inf:
             gain = step * (self.kappa0 + size) / (self.kappa0 + (size + step))
         for run in range(len(self.shapes)):
-            logged = growth = broadcast(0.0)
-            for j in range(self.edges[run], self.edges[run + 1]):
-                column = COLUMNS + 2 * j
-                offset = x[np.uint64(j)] - cluster[column + MEAN]
-                more = offset * cluster[column + INVERSE_RATE] * offset * gain
-                logged, growth = _compound(logged, growth, more)
+            logged, growth = broadcast(0.0), _growth(cluster, x, self.edges[run], gain)
+            result = where(growth > CANCELLATION - 1, result, math.nan)
+            for j in range(self.edges[run] + 1, self.edges[run + 1]):
+                logged, growth = _compound(logged, growth, _growth(cluster, x, j, gain))
             shape = self.shapes[run] + self.shape_per_row * (size + step)
             result -= step * shape * (logged + log1p(growth))
         return result
@@ -60,10 +58,8 @@ class ScaleKernel(NamedTuple):
             gain = share * (self.kappa0 + size)
         logged, growth = cluster[LOG_RATES], broadcast(0.0)
         for j in range(len(x)):
-            column = COLUMNS + 2 * j
-            offset = x[j] - cluster[column + MEAN]
-            more = gain * offset * cluster[column + INVERSE_RATE] * offset
-            cluster[column + MEAN] += share * offset
+            column, more = COLUMNS + 2 * j, _growth(cluster, x, j, gain)
+            cluster[column + MEAN] += share * (x[j] - cluster[column + MEAN])
             cluster[column + INVERSE_RATE] /= 1 + more
             logged, growth = _compound(logged, growth, more)
         cluster[LOG_RATES] = logged + log1p(growth)
@@ -73,9 +69,16 @@ class ScaleKernel(NamedTuple):
 
 
 @inlined
+def _growth(cluster: LaneArray, x: Floats, j: int, gain: Lanes) -> Lanes:
+    """The fraction by which column j's rate changes."""
+    offset = x[np.uint64(j)] - cluster[COLUMNS + 2 * j + MEAN]
+    return (offset * gain) * (offset * cluster[COLUMNS + 2 * j + INVERSE_RATE])
+
+
+@inlined
 def _compound(logged: Lanes, growth: Lanes, more: Lanes) -> tuple[Lanes, Lanes]:
     """Multiply exp(logged) (1 + growth) by 1 + more, taking a logarithm only to stay accurate."""
     together = growth * (1 + more) + more
-    if count(together > 1e290) + count(together < -0.999) == 0:
+    if count(maximum(-together, together * 1e-290) > 0.999) == 0:  # not near -1, nor overflow
         return logged, together
     return logged + log1p(growth), where(more > CANCELLATION - 1, more, math.nan)
