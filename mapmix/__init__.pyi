@@ -69,3 +69,4 @@ from .estimators.bayesian_clustering import BayesianClustering as BayesianCluste
 from .models.block_diagonal import BlockDiagonalNIW as BlockDiagonalNIW
 from .analysis.family_check import check_family as check_family
 from .models.exponential_family import ExponentialFamily as ExponentialFamily
+from .models.diagonal_normal import DiagonalNormal as DiagonalNormal

@@ -9,7 +9,6 @@ from scipy import integrate, stats
 
 import mapmix as mm
 from mapmix.models.data import as_table
-from mapmix.models.diagonal_normal import DiagonalNormal
 
 REALS = np.array([[-2.1, 1.2], [-1.7, 0.4], [-0.4, -1], [0.1, -0.3], [0.6, -1.5], [1.9, 1.1]])
 COUNTS = np.array([[0, 7], [1, 5], [3, 9], [4, 1], [8, 2], [11, 0]], dtype=float)
@@ -124,7 +123,7 @@ CASES = {
         mm.NormalInverseGamma(0.2, PSI0, SIGMA0, 1.5), REALS, lambda x: stacked_normal(x, 1.5)
     ),
     "NIW": Case(mm.NormalInverseWishart(0.2, 0.2, 1.5, SIGMA0), REALS, wishart_identity),
-    "Diagonal": Case(DiagonalNormal(0.2, 0.2, 1.5, [1, 0.8]), REALS, diagonal_identity),
+    "Diagonal": Case(mm.DiagonalNormal(0.2, 0.2, 1.5, [1, 0.8]), REALS, diagonal_identity),
     "Poisson": Case(
         mm.PoissonGamma([1.5, 0.8], [0.4, 0.2]),
         COUNTS,

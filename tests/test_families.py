@@ -14,7 +14,6 @@ import mapmix as mm
 from mapmix.inference.learning import fitted_to
 from mapmix.inference.partition import Partition
 from mapmix.models.data import as_table
-from mapmix.models.diagonal_normal import DiagonalNormal
 
 PEOPLE = pd.DataFrame(
     {
@@ -140,7 +139,7 @@ def test_kernels_are_exact_for_wide_tables_and_extreme_priors(seed, d, first, se
     scales = 10 ** rng.uniform(-3, 3, size=(5, d))
     assert_kernel_is_exact(mm.PoissonGamma(a, b), rng.poisson(scales).astype(float), 1e-6)
     assert_kernel_is_exact(mm.ExponentialGamma(a, b), rng.exponential(scales), 1e-6)
-    assert_kernel_is_exact(DiagonalNormal(0, 0.1, a, b), rng.normal(0, scales), 1e-6)
+    assert_kernel_is_exact(mm.DiagonalNormal(0, 0.1, a, b), rng.normal(0, scales), 1e-6)
     assert_kernel_is_exact(mm.BernoulliBeta(a, b), (scales > 1).astype(float), 1e-6)
 
 
@@ -158,7 +157,7 @@ def test_counts_too_large_for_a_table_keep_their_precision(mean):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", [mm.ExponentialGamma(2, 1), DiagonalNormal(0, 0.1, 3, 1)])
+@pytest.mark.parametrize("family", [mm.ExponentialGamma(2, 1), mm.DiagonalNormal(0, 0.1, 3, 1)])
 def test_a_gross_outlier_leaves_the_other_weights_exact(family):
     X, together = np.array([[1e100, 3e99], [1, 2], [2, 0.5], [0.3, 1]]), np.zeros(4, dtype=np.int64)
     family = fitted(family, X)
@@ -202,7 +201,7 @@ def planted(name, n_clusters, seed):
     if name == "Product":
         X = np.hstack([rng.poisson(4 * 2 ** signs(4)), categories(5), rng.normal(signs(4))])
         groups = {range(4): mm.PoissonGamma(), range(4, 9): mm.CategoricalDirichlet()}
-        return mm.Product(groups | {range(9, 13): DiagonalNormal()}), X, labels
+        return mm.Product(groups | {range(9, 13): mm.DiagonalNormal()}), X, labels
     family, X = {
         "Poisson": (mm.PoissonGamma(), rng.poisson(3 * 2 ** signs(12))),
         "Poisson, large": (mm.PoissonGamma(), rng.poisson(1e5 + 800 * signs(12))),
@@ -213,7 +212,7 @@ def planted(name, n_clusters, seed):
             mm.ExponentialGamma(),
             rng.exponential(9 * 4 ** signs(16)).round(),
         ),
-        "Diagonal": (DiagonalNormal(), rng.normal(0.4 * signs(200), 1.2 ** signs(200))),
+        "Diagonal": (mm.DiagonalNormal(), rng.normal(0.4 * signs(200), 1.2 ** signs(200))),
     }[name]
     return family, X, labels
 
