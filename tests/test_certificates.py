@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from enumeration import log_joints
+from enumeration import all_partitions, log_joints
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_problems import FAMILIES, PARTITION_PRIORS, PLANAR, random_problem
@@ -16,7 +16,7 @@ import mapmix as mm
 from mapmix.inference.exact import certify, column_generation, relaxation
 from mapmix.inference.exact.branching import Branch
 from mapmix.inference.exact.deadline import Deadline, OutOfTime
-from mapmix.inference.exact.pool import Pool
+from mapmix.inference.exact.pool import Pool, tied_groups
 from mapmix.inference.exact.pricing import Pricer, in_general_position
 from mapmix.inference.exact.problem import Problem
 from mapmix.inference.exact.statistic import lift
@@ -97,10 +97,10 @@ def test_rows_on_a_grid(cells, prior, sigma0):
 @pytest.mark.parametrize("method", ["intervals", COLUMNS])
 @pytest.mark.parametrize(
     ("prior", "sizes"),
-    [(mm.CRP(), [12]), (mm.CRP(40), [1] * 12), (mm.FiniteDirichlet(6, 100), [1] * 4 + [8])],
+    [(mm.CRP(), [6]), (mm.CRP(40), [1] * 6), (mm.FiniteDirichlet(5, 100), [1, 1, 1, 3])],
 )
 def test_tied_rows_are_parted_where_that_is_best(method, prior, sizes):
-    X, model = np.zeros(12), mm.Mixture(mm.Normal(mu0=0, psi0=0.001, sigma0=1), prior)
+    X, model = np.zeros(6), mm.Mixture(mm.Normal(mu0=0, psi0=0.001, sigma0=1), prior)
     assert_agrees_with_subsets(X, model, method)
     assert sorted(mm.certify_map(X, model, method=method, seed=0).sizes) == sizes
 
@@ -124,7 +124,8 @@ def test_a_fractional_relaxation_is_branched_on(monkeypatch):
 def test_pricing_agrees_with_brute_force(seed, prices):
     X, model = random_problem(seed, 6, 10)
     rng, problem = np.random.default_rng(seed), problem_of(X, model)
-    pool, lifted = Pool(problem), lift(problem.model.component, X, problem.labels)
+    pool = Pool(problem, tied_groups(problem.model.component, X))
+    lifted = lift(problem.model.component, X, problem.labels)
     subsets = np.array(list(product([False, True], repeat=len(X))))[1:]
     which, rows = np.nonzero(subsets)
     scores = problem.model.component.log_marginals(X[rows], which)
@@ -145,8 +146,6 @@ def test_pricing_agrees_with_brute_force(seed, prices):
 
 @pytest.mark.parametrize("seed", range(14))
 def test_any_prices_bound_every_partition(seed):
-    from enumeration import all_partitions
-
     X, model = random_problem(seed, 3, 7)
     problem, rng = problem_of(X, model), np.random.default_rng(seed)
     prices, best = rng.normal(size=len(X)), np.full(len(X) + 1, -np.inf)
@@ -290,7 +289,7 @@ def test_the_method_follows_the_dimension_of_the_statistic():
         ((23, 3), NORMAL, {}, "more than two dimensions"),
         ((23, 2), WISHART, {}, "more than two dimensions"),
         ((2000, 40), None, {}, "find_map"),
-        ((1500, 1), WISHART, {}, "1,500 rows that count as distinct"),
+        ((1500, 1), WISHART, {}, "1,500 distinct rows"),
         ((200_001, 1), NORMAL, {}, "200,001 rows"),
         ((23, 1), NORMAL, {"method": "subsets"}, "beyond the subsets method"),
         ((9, 1), WISHART, {"method": "intervals"}, "two dimensions"),

@@ -24,6 +24,7 @@ class Branch:
     atom_of: Ints  # by group
     apart: tuple[tuple[int, int], ...]
     centre: Floats  # prices to start from
+    groups_stay_whole: bool  # unless all their rows stand alone; if not, only K is split on
 
     def allowed(self, columns: Columns) -> Columns:
         if not self.apart and self.atom_of.max() + 1 == len(self.atom_of):
@@ -58,7 +59,7 @@ class Branch:
         used = solution.shares > _WHOLE / len(solution.shares)
         together = (columns.members[used].T * solution.shares[used]) @ columns.members[used]
         doubt = np.minimum(together, 1 - together) * (self.atom_of != self.atom_of[:, None])
-        if doubt.max() < _WHOLE:
+        if doubt.max() < _WHOLE or not self.groups_stay_whole:
             return []
         a, b = map(int, np.unravel_index(doubt.argmax(), doubt.shape))
         merged = np.where(self.atom_of == self.atom_of[a], self.atom_of[b], self.atom_of)

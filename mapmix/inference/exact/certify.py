@@ -10,7 +10,7 @@ import numpy as np
 from mapmix.arrays import Floats, Seed
 from mapmix.inference.exact.column_generation import by_column_generation
 from mapmix.inference.exact.deadline import Deadline, OutOfTime
-from mapmix.inference.exact.pool import tied_groups
+from mapmix.inference.exact.pool import MOST_GROUPS, tied_groups
 from mapmix.inference.exact.problem import Problem
 from mapmix.inference.exact.recursions import by_intervals, by_subsets
 from mapmix.inference.exact.statistic import independent_columns, sufficient_statistic
@@ -24,7 +24,6 @@ from mapmix.models.mixture import Mixture, as_mixture
 
 SUBSETS, INTERVALS, COLUMN_GENERATION = METHODS = ("subsets", "intervals", "column generation")
 MOST_ROWS = {SUBSETS: 22, INTERVALS: 200_000, COLUMN_GENERATION: 20_000}
-MOST_GROUPS = 1_000  # of tied rows, for column generation
 # So few rows take milliseconds, and need neither a clock nor a search to fall back on.
 _INSTANT = {SUBSETS: 14, INTERVALS: 1_000, COLUMN_GENERATION: 0}
 
@@ -175,8 +174,8 @@ def _choose(X: Floats, model: Mixture, wanted: str | None) -> str:
         spanned = "more than two" if dimension > 2 else ("no", "one", "two")[dimension]
         family = type(model.component).__name__
         _refuse(wanted, f"X has {n_rows:,} rows, on which {family}'s T has {spanned} dimensions")
-    if (n_groups := tied_groups(X, model).max() + 1) > MOST_GROUPS:
-        _refuse(wanted, f"X has {n_groups:,} rows that count as distinct")
+    if (n_groups := tied_groups(model.component, X).max() + 1) > MOST_GROUPS:
+        _refuse(wanted, f"X has {n_groups:,} distinct rows")
     return COLUMN_GENERATION
 
 

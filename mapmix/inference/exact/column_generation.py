@@ -3,6 +3,11 @@
 The relaxation is solved over a few clusters. Its prices then point to better clusters among all
 the subsets, and so on until there are none. A quick search finds most of them; only a full
 pricing, which considers every subset, ever lowers a bound.
+
+Tied rows share a price. The score is convex in how many copies of a row a cluster takes, so the
+best subset takes all of them, none, or one alone, and bounds hold for partitions that part ties.
+If log V(K) is convex too, some MAP partition keeps all copies together or sets each alone, and
+branching may assume so. Under other priors it may not, and has to treat the copies one by one.
 """
 
 import time
@@ -14,7 +19,7 @@ from mapmix.inference.climbing import climb
 from mapmix.inference.clusters import UNASSIGNED
 from mapmix.inference.exact import relaxation
 from mapmix.inference.exact.branching import Branch
-from mapmix.inference.exact.pool import Columns, Pool
+from mapmix.inference.exact.pool import MOST_GROUPS, Columns, Pool, tied_groups
 from mapmix.inference.exact.pricing import Priced, Pricer, in_general_position
 from mapmix.inference.exact.problem import Problem
 from mapmix.inference.exact.relaxation import Solution
@@ -26,17 +31,34 @@ LEAST_GAIN = 1e-8  # a reduced score below this is the solver's rounding error
 
 
 def by_column_generation(problem: Problem, rng: np.random.Generator) -> None:
-    pool = Pool(problem)
-    lifted = lift(problem.model.component, problem.table.values, problem.labels)
+    component, X = problem.model.component, problem.table.values
+    lifted, group_of = lift(component, X, problem.labels), tied_groups(component, X)
+    stay_whole = group_of.max() + 1 == len(X) or _is_convex(problem.offsets[1:])
+    _branch_and_price(Pool(problem, group_of), bool(stay_whole), lifted, rng)
+    if not (problem.solved or stay_whole) and len(X) <= MOST_GROUPS:
+        ranks = np.argsort(np.argsort(group_of, kind="stable"))
+        _branch_and_price(Pool(problem, ranks), True, lifted, rng)
+
+
+def _is_convex(values: Floats) -> bool:
+    finite = np.isfinite(values).all()
+    return bool(finite and (np.diff(values, 2) >= -1e-14 * np.abs(values).max()).all())
+
+
+def _branch_and_price(
+    pool: Pool, groups_stay_whole: bool, lifted: Lifted, rng: np.random.Generator
+) -> None:
+    """Work on whichever branch has the largest bound."""
+    problem, separate = pool.problem, np.arange(len(pool.sizes))
     unbounded = np.where(problem.offsets > -np.inf, np.inf, -np.inf)
-    branches = [Branch(unbounded, np.arange(len(pool.sizes)), (), pool.guess_prices())]
+    branches = [Branch(unbounded, separate, (), pool.guess_prices(), groups_stay_whole)]
     while True:
         branch = max(branches, key=lambda branch: branch.bounds.max())
         try:
             halves = _Bounding(branch, pool, lifted, rng).run()
         finally:
-            problem.upper_bound = max(float(each.bounds.max()) for each in branches)
-            problem.upper_bound += lifted.rounding_error
+            bound = max(float(each.bounds.max()) for each in branches) + lifted.rounding_error
+            problem.upper_bound = min(problem.upper_bound, bound)
         if halves:
             branches.remove(branch)
             branches += halves
@@ -110,7 +132,7 @@ class _Bounding:
         """Whether another round would leave too little time to get any bound at all."""
         needed = sum(pricer.seconds_for_all for pricer in self.pricers)
         remaining = self.problem.deadline.remaining
-        return not self._has_bound and needed / 2 < remaining < 1.5 * (needed + seconds_a_round)
+        return not self._has_bound and needed / 2 < remaining < 1.3 * needed + 2 * seconds_a_round
 
     def _gains(self, solution: Solution, known: float) -> bool:
         """Whether some cluster in the pool would raise the relaxation's value."""

@@ -15,18 +15,18 @@ class OutOfTime(Exception):
 
 
 class Deadline(event.Listener):  # type: ignore[misc]
-    """Within a ``with`` block the clock stops while Numba compiles, which it does on first use."""
+    """Within a ``with`` block the clock stops while Numba compiles or loads code, on first use."""
 
     def __init__(self, seconds: float) -> None:
         self._end, self._thread = time.monotonic() + seconds, threading.get_ident()
         self._compiling: list[float] = []  # when each of the nested compilations began
 
     def __enter__(self) -> "Deadline":
-        event.register("numba:compile", self)
+        event.register("numba:compiler_lock", self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        event.unregister("numba:compile", self)
+        event.unregister("numba:compiler_lock", self)
 
     def on_start(self, _: Any) -> None:
         if threading.get_ident() == self._thread:

@@ -7,22 +7,15 @@ import numpy as np
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.inference.exact.problem import Problem
 from mapmix.inference.partition import Partition
+from mapmix.models.component import Component
 from mapmix.models.data import as_labels
-from mapmix.models.mixture import Mixture
+
+MOST_GROUPS = 1_000
 
 
-def tied_groups(X: Floats, model: Mixture) -> Ints:
-    """Number the rows, in sorted order, so that rows with one number may be treated as one.
-
-    The score is convex in how many copies of a row each cluster takes. If log V(K) is convex too,
-    some MAP partition therefore keeps all copies together, or makes each a cluster of its own.
-    Under other priors only some of the copies may stand alone, so each row is its own group.
-    """
-    group_of = np.unique(model.component.features(X), axis=0, return_inverse=True)[1].ravel()
-    log_v = model.partition_prior.log_v(len(X), np.arange(1, len(X) + 1))
-    if np.isfinite(log_v).all() and (np.diff(log_v, 2) > -1e-14 * np.abs(log_v).max()).all():
-        return group_of
-    return np.argsort(np.argsort(group_of, kind="stable"))
+def tied_groups(component: Component, X: Floats) -> Ints:
+    """Number the rows in sorted order, with one number for rows that are tied."""
+    return np.unique(component.features(X), axis=0, return_inverse=True)[1].ravel()
 
 
 def first_of_each(members: Bools) -> Ints:
@@ -47,9 +40,9 @@ class Columns(NamedTuple):
 
 
 class Pool:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, group_of: Ints) -> None:
         self.problem, self.X = problem, problem.table.values
-        self.group_of = tied_groups(self.X, problem.model)
+        self.group_of = group_of
         self.sizes = np.bincount(self.group_of)
         self.first_rows = np.unique(self.group_of, return_index=True)[1]
         alone = np.bincount(self.group_of, problem.cluster_scores(np.arange(problem.n_rows)))

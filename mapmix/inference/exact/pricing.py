@@ -7,10 +7,11 @@ at it, which is linear: it is a single atom, or the atoms with
     log h(x) - price + a'T(x) + b > 0        for some a and b.
 
 Where T has two dimensions, that is one side of a plane in the space of (T, log h - price). Any
-such plane can be moved, passing no atom, until it touches two. So turning a plane about every pair
-of atoms meets all the candidates. Four atoms in one plane do no harm, since they are passed in
-some order and the subsets before and after are met. Three in one line would, so the prices must
-first go through ``in_general_position``. The rows themselves are never perturbed.
+such plane can be moved, passing no atom, until it touches three, and two of those are both odd or
+both even. So turning a plane about each such pair of atoms meets all the candidates.
+
+This needs no three of the points to lie in a line and no four in a plane, which rounded data would
+often break. The prices therefore go through ``in_general_position``. The rows are never perturbed.
 """
 
 import time
@@ -52,6 +53,8 @@ class Pricer:
         # One more atom, with no rows and apart from the others, gives each of them a partner.
         self.points = np.vstack([points, [2 * np.abs(points[:, 0]).max() + 1, 0.7]])
         self.edges = np.cumsum([0, *self.sizes, 0])
+        i, j = np.triu_indices(self.n_atoms + 1, 1)
+        self.pairs = np.column_stack([i, j])[(i % 2 == j % 2) | (j == self.n_atoms)]
         depth = (self.n_atoms + 1).bit_length() + 1
         firsts, lasts = np.zeros((2, depth), dtype=np.int64)
         self.clusters = problem.empty_clusters(depth)._replace(members=firsts, numbers=lasts)
@@ -60,8 +63,7 @@ class Pricer:
 
     def price_all(self, prices: Floats, best_by_size: Floats) -> Priced:
         """Raise ``best_by_size`` by every candidate of two atoms or more. Returns the best."""
-        pairs = np.column_stack(np.triu_indices(self.n_atoms + 1, 1))
-        return self._turn(prices, pairs, best_by_size)
+        return self._turn(prices, self.pairs, best_by_size)
 
     def search(self, prices: Floats, rng: np.random.Generator) -> Priced:
         """Good subsets, quickly: from random pairs, go on to those that touch the best so far."""
@@ -85,7 +87,7 @@ class Pricer:
             turns = self._turns(heights, pairs[first:last])
             kernels.score_turns(self.clusters, atoms, turns, best_by_size)
             found = _best(found, _subsets(turns), keep=self.n_atoms)
-        share_of_all = max(len(pairs), 1) / (self.n_atoms * len(heights) / 2)
+        share_of_all = max(len(pairs), 1) / len(self.pairs)
         self.touching, self.seconds_for_all = (
             found.touching,
             (time.monotonic() - began) / share_of_all,
