@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mapmix.arrays import Floats, Seed
+from mapmix.arrays import Floats, Ints, Seed
 from mapmix.inference.exact.column_generation import by_column_generation
 from mapmix.inference.exact.deadline import Deadline, OutOfTime
 from mapmix.inference.exact.pool import MOST_GROUPS, tied_groups
 from mapmix.inference.exact.problem import Problem
 from mapmix.inference.exact.recursions import by_intervals, by_subsets
 from mapmix.inference.exact.statistic import independent_columns, sufficient_statistic
-from mapmix.inference.learning import fitted_to, learn
+from mapmix.inference.learning import fitted_to, prepare
 from mapmix.inference.map_search import find_map
 from mapmix.inference.results import Estimate
 from mapmix.models import arguments
@@ -111,13 +111,16 @@ def certify_map(
     """
     unlimited = time_limit is None or time_limit == math.inf
     deadline = Deadline(math.inf if unlimited else arguments.positive("time_limit", time_limit))
-    table, rng = as_table(X), np.random.default_rng(seed)
+    table, rng = as_table(X, model), np.random.default_rng(seed)
     model = as_mixture(model).for_table(table)
-    method = _choose(table.values, model, method)
     with deadline:
-        problem, timed_out = _problem(table, model, method, deadline, rng), True
+        chosen, start = _choose(table.values, model, method), None
+        if model.component.left_out:
+            model, (start, *_) = prepare(table.values, model, rng)
+            chosen = _choose(table.values, model, method)  # Learning blocks can change T.
+        problem, timed_out = _problem(table, model, start, chosen, deadline, rng), True
         with suppress(OutOfTime):
-            _prove(problem, method, rng)
+            _prove(problem, chosen, rng)
             timed_out = False
     # A bound below a partition's own score can only be rounding error gone too far to trust.
     sound = problem.upper_bound >= problem.log_joint - problem.tolerance
@@ -127,23 +130,27 @@ def certify_map(
         model=problem.model,
         upper_bound=max(problem.upper_bound, problem.log_joint) if sound else math.inf,
         tolerance=problem.tolerance,
-        method=method,
+        method=chosen,
         timed_out=timed_out,
         data=table,
     )
 
 
 def _problem(
-    table: Table, model: Mixture, method: str, deadline: Deadline, rng: np.random.Generator
+    table: Table,
+    model: Mixture,
+    start: Ints | None,
+    method: str,
+    deadline: Deadline,
+    rng: np.random.Generator,
 ) -> Problem:
-    """With the hyperparameters learned, and a partition to return should time run out."""
+    """With a partition to return should time run out."""
     if len(table.values) <= _INSTANT[method]:
-        model = learn(table, model, rng) if model.component.left_out else model
         return Problem(table, model, np.zeros(len(table.values), np.int64), Deadline(math.inf))
     # Column generation gains from a good start. The recursions make no use of one.
     effort = np.clip(deadline.remaining / 10, 0.01, 0.05 if method == INTERVALS else 1)
-    found = find_map(table, model, seed=rng, effort=effort)
-    return Problem(table, found.model, found.labels, deadline)
+    found = find_map(table, model, start=start, seed=rng, effort=effort)
+    return Problem(table, model, found.labels, deadline)
 
 
 def _prove(problem: Problem, method: str, rng: np.random.Generator) -> None:
