@@ -37,7 +37,8 @@ def holding(X, model, draws):
     """A posterior whose draws are the given partitions."""
     post = mm.sample(X, model, draws=1, tune=0, chains=1, start=draws[0], seed=0, progress=False)
     labels = np.array(draws)[None]
-    return replace(post, labels=labels, n_clusters=labels.max(axis=2) + 1)
+    latent = np.empty((1, len(draws), 0))
+    return replace(post, labels=labels, n_clusters=labels.max(axis=2) + 1, latent=latent)
 
 
 def exactly_sampled(X, model, size):
@@ -300,3 +301,66 @@ def test_thinned_labels_keep_their_draw_numbers():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(two_groups()[1])
+
+
+COUNTS = pd.DataFrame(
+    {
+        "visits": [0, 1, 0, 2, 9, 12, 7, 8],
+        "colour": ["red", "red", "blue", "red", "green", "green", "blue", "green"],
+    }
+)
+MIXED = mm.Product(
+    {"visits": mm.PoissonGamma(shape=2, rate=0.5), "colour": mm.CategoricalDirichlet(alpha=1)}
+)
+
+
+@pytest.mark.slow
+def test_counts_and_categories_need_no_special_case():
+    import matplotlib.pyplot as plt
+
+    from mapmix.analysis import plots
+
+    labels = np.repeat([0, 1], 4)
+    post = holding(COUNTS, MIXED, [labels])
+    support = pd.MultiIndex.from_product([["blue", "green", "red"], range(120)])
+    rows = support.to_frame(name=["colour", "visits"])
+    joint = mm.predictive_density(post, rows, level=None).density.reshape(3, -1)
+    assert joint.sum() == pytest.approx(1)
+    red = mm.predictive_density(post, [[np.nan, "red"]])
+    assert red.density[0] == pytest.approx(joint[2].sum(), abs=4 * 0.15 / np.sqrt(500))
+    summary = mm.cluster_summary(post, labels)
+    table = summary.to_frame()["mean"].sort_index()
+    assert table[0, "share", "colour", "red"] == pytest.approx(4 / 7, abs=4 * 0.18 / np.sqrt(500))
+    assert table[1, "mean", "visits", ""] == pytest.approx(38 / 4.5, abs=4 * 1.4 / np.sqrt(500))
+    assert "green: 0.5" in repr(summary)
+    for made in (
+        mm.posterior_predictive(post, 99, seed=1),
+        mm.prior_predictive(post.model, 99, seed=1),
+    ):
+        assert set(made.to_frame().iloc[:, 1]) == {"blue", "green", "red"}
+    ax = plots.density(post, "colour", ax=plt.Figure().subplots())
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["blue", "green", "red"]
+    assert ax.lines[0].get_ydata().sum() == pytest.approx(1)
+    with pytest.raises(ValueError, match="row 0, column 'visits'"):
+        mm.predictive_density(post, [[0.5, "red"]])
+
+
+@pytest.mark.slow
+def test_missing_training_cells_are_averaged_over():
+    model = mm.Mixture(mm.PoissonGamma(shape=2, rate=0.5))
+    X = np.array([[0, 1], [1, 0], [9, 8], [7, 12], [4, np.nan]])
+
+    def evidence(rows):
+        if not np.isnan(rows).any():
+            return log_evidence(rows, model)
+        return special.logsumexp(
+            [log_evidence(np.nan_to_num(rows, nan=v), model) for v in range(50)]
+        )
+
+    post = mm.sample(X, model, draws=1500, seed=10, progress=False)
+    found = mm.predictive_density(post, [[4, 1], [4, 10]], level=None).log_density
+    exact = [evidence(np.vstack([X, row])) - evidence(X) for row in ([4, 1], [4, 10])]
+    # Each is the log of a mean of ratios with a CV of about 1, from some 3,000 effective draws.
+    np.testing.assert_allclose(found, exact, atol=4 / np.sqrt(3000))
+    refits = [evidence(X) - evidence(np.delete(X, i, 0)) for i in range(5)]
+    np.testing.assert_allclose(pointwise_loo(post), refits, atol=4 / np.sqrt(3000))

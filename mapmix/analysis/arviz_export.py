@@ -6,6 +6,7 @@ import numpy as np
 
 from mapmix.analysis import prediction
 from mapmix.analysis.draws import evenly_spaced
+from mapmix.analysis.fitted import Fit
 from mapmix.arrays import Floats
 from mapmix.inference.chain import QUANTITIES
 from mapmix.inference.results import Posterior
@@ -31,7 +32,7 @@ def to_arviz(post: Posterior, *, log_likelihood: bool = True) -> Any:
             {"chain": chains, "draw": np.arange(n_draws)},
         ),
         "observed_data": xr.Dataset(
-            {"X": (("row", "column"), post.data.values)},
+            {"X": (("row", "column"), Fit(post).observed)},
             {"row": rows, "column": list(post.data.columns)},
         ),
     }

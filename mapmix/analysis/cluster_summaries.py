@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from mapmix.analysis.draws import as_draws
-from mapmix.analysis.fitted import Fit, as_fit
+from mapmix.analysis.fitted import as_fit
 from mapmix.analysis.uncertainty import central_interval, check_level, chosen_estimate, match_cells
 from mapmix.arrays import Bools, Floats, Ints, Seed
+from mapmix.inference.latent import Latent
 from mapmix.models.component import Densities
+from mapmix.models.data import Table, level_values
 
 _MOST_ENTRIES = 30_000_000  # of the drawn covariances, which sets the draws for wide tables
 
@@ -45,25 +47,39 @@ class ClusterSummary:
     size: Interval  # (cluster,)
     mean: Interval  # (cluster, column)
     covariance: Interval  # (cluster, column, column)
+    levels: tuple[tuple[str, Any], ...]  # (column, level), for the columns of categories
+    share: Interval  # (cluster, level): its probability, which says more than such a column's mean
 
     def to_frame(self) -> pd.DataFrame:
-        """A line for each number, indexed by cluster, quantity, column and other column."""
-        d, names = len(self.columns), self.columns
-        i, j = np.triu_indices(d)
-        keys = [("size", "", ""), *(("mean", name, "") for name in names)]
+        """A line for each number, by cluster, quantity, column, and other column or level."""
+        names, categorical = self.columns, {column for column, _ in self.levels}
+        numeric = np.flatnonzero([name not in categorical for name in names])
+        i, j = (numeric[each] for each in np.triu_indices(len(numeric)))
+        keys = [("size", "", ""), *(("mean", names[a], "") for a in numeric)]
         keys += [("covariance", names[a], names[b]) for a, b in zip(i, j, strict=True)]
+        keys += [("share", column, str(level)) for column, level in self.levels]
         index = [(cluster, *key) for cluster in self.clusters for key in keys]
         parts = {}
         for part in ("mean", "lower", "upper"):
-            size, mean, cov = (getattr(x, part) for x in (self.size, self.mean, self.covariance))
-            parts[part] = np.column_stack([size, mean, cov[:, i, j]]).ravel()
+            intervals = (self.size, self.mean, self.covariance, self.share)
+            size, mean, cov, share = (getattr(interval, part) for interval in intervals)
+            parts[part] = np.column_stack([size, mean[:, numeric], cov[:, i, j], share]).ravel()
         levels = ["cluster", "quantity", "column", "other"]
         return pd.DataFrame(parts, pd.MultiIndex.from_tuples(index, names=levels))
 
     def _overview(self) -> pd.DataFrame:
-        cells = [self.n_rows, [f"{share:.2f}" for share in self.presence], _texts(self.size, ())]
-        cells += [_texts(self.mean, (j,)) for j in range(len(self.columns))]
-        titles = ["rows", "presence", "size", *(f"mean of {name}" for name in self.columns)]
+        titles, clusters = ["rows", "presence", "size"], range(len(self.clusters))
+        cells: list[Any] = [self.n_rows, [f"{share:.2f}" for share in self.presence]]
+        cells.append([_text(self.size, k, form=".0f") for k in clusters])
+        for j, name in enumerate(self.columns):
+            own = np.flatnonzero([column == name for column, _ in self.levels])
+            titles.append(f"commonest {name}" if len(own) else f"mean of {name}")
+            if len(own):
+                tops = enumerate(own[self.share.mean[:, own].argmax(axis=1)])
+                shown = [(self.levels[t][1], _text(self.share, k, t, form=".2f")) for k, t in tops]
+                cells.append([f"{level}: {share}" for level, share in shown])
+            else:
+                cells.append([_text(self.mean, k, j) for k in clusters])
         index = pd.Index(self.clusters, name="cluster")
         return pd.DataFrame(zip(*cells, strict=True), index, titles)
 
@@ -76,17 +92,12 @@ class ClusterSummary:
         return f"<p>Posterior means, with {100 * self.level:g}% credible intervals</p>{table}"
 
 
-def _texts(interval: Interval, entry: tuple[int, ...]) -> list[str]:
-    """Each cluster's interval, to the digits that its width supports."""
-    texts = []
-    for cluster in range(len(interval.mean)):
-        mean, low, high = (
-            x[cluster, *entry] for x in (interval.mean, interval.lower, interval.upper)
-        )
-        digits = max(0, 1 - int(np.floor(np.log10(high - low)))) if 0 < high - low < np.inf else 0
-        form = ".0f" if entry == () else f".{digits}f" if digits < 8 else ".6g"
-        texts.append(f"{mean:{form}} ({low:{form}}, {high:{form}})")
-    return texts
+def _text(interval: Interval, *entry: int, form: str = "") -> str:
+    """One entry, by default to the digits that its width supports."""
+    mean, low, high = (x[entry] for x in (interval.mean, interval.lower, interval.upper))
+    digits = 1 - np.floor(np.log10(high - low)) if high > low else np.inf
+    form = form or (f".{max(0, digits):.0f}f" if -8 < digits < 8 else ".6g")
+    return f"{mean:{form}} ({low:{form}}, {high:{form}})"
 
 
 def cluster_summary(
@@ -107,32 +118,49 @@ def cluster_summary(
     names, labels = chosen_estimate(pooled, estimate)
     cell_rows = match_cells(pooled, labels) * pooled.cell_sizes[:, None]
     sizes = pooled.sum_by_draw(cell_rows)
-    k, d = len(names), len(fit.columns)
-    chosen = fit.spread(fit.affordable(draws, int(np.clip(_MOST_ENTRIES // (k * d * d), 40, 500))))
-    means, covariances = np.empty((len(chosen), k, d)), np.empty((len(chosen), k, d, d))
-    for mean, covariance, draw in zip(means, covariances, chosen, strict=True):
-        rows = cell_rows[pooled.first_cell[draw] : pooled.first_cell[draw + 1]]
-        densities = fit.model.component.draw_parameters(fit.X, fit.partition(draw), len(rows), rng)
-        present = sizes[draw] > 0
-        shares = rows[:, present] / sizes[draw, present]
-        mean[present], covariance[present] = _mixture_moments(shares, densities)
+    (levels, probes), k, d = _level_rows(posterior.data), len(names), len(fit.columns)
+    most = int(np.clip(_MOST_ENTRIES // (k * (d * d + len(levels))), 40, 500))
+    chosen = fit.spread(fit.affordable(draws, most))
+    samples = [np.empty((len(chosen), k, *shape)) for shape in ((d,), (d, d), (len(levels),))]
+    for position, draw in enumerate(chosen):
+        rows, present = cell_rows[slice(*pooled.first_cell[draw : draw + 2])], sizes[draw] > 0
+        weights = rows[:, present] / sizes[draw, present]
+        parts = [(present, weights, fit.densities(draw, len(rows), rng))]
         if not present.all():
-            own = _given_own_rows(fit, labels, ~present, rng)
-            mean[~present], covariance[~present] = own.means, own.covariances
-    intervals = (Interval.of(samples, level) for samples in (sizes, means, covariances))
+            own = _given_own_rows(fit.state(draw), labels, ~present, rng)
+            parts.append((~present, np.eye(k - present.sum()), own))
+        for clusters, weights, densities in parts:
+            for sample, value in zip(samples, _moments(weights, densities, probes), strict=True):
+                sample[position, clusters] = value
+    size, mean, covariance, share = (Interval.of(each, level) for each in (sizes, *samples))
     counts, presence = np.bincount(labels), (sizes > 0).mean(axis=0)
-    return ClusterSummary(tuple(names.tolist()), fit.columns, level, counts, presence, *intervals)
+    heading = tuple(names.tolist()), fit.columns, level
+    return ClusterSummary(*heading, counts, presence, size, mean, covariance, levels, share)
 
 
-def _mixture_moments(shares: Floats, densities: Densities) -> tuple[Floats, Floats]:
-    """The mean and covariance of each mixture, whose weights are a column of ``shares``."""
-    means = shares.T @ densities.means
+def _level_rows(table: Table) -> tuple[tuple[tuple[str, Any], ...], Floats]:
+    """Each level of each column of categories, and a row that has that cell alone."""
+    names, rows = [], [np.empty((0, len(table.columns)))]
+    for j, levels in enumerate(table.levels):
+        names += [(table.columns[j], level) for level in levels]
+        rows.append(np.full((len(levels), len(table.columns)), np.nan))
+        rows[-1][:, j] = level_values(levels)
+    return tuple(names), np.vstack(rows)
+
+
+def _moments(weights: Floats, densities: Densities, probes: Floats) -> tuple[Floats, ...]:
+    """Each mixture's mean, covariance and density at the probes; ``weights`` has a column each."""
+    means = weights.T @ densities.means
     offsets = densities.means - means[:, None]
-    between = (shares.T[:, :, None] * offsets).mT @ offsets
-    return means, np.tensordot(shares.T, densities.covariances, axes=1) + between
+    between = (weights.T[:, :, None] * offsets).mT @ offsets
+    within = np.tensordot(weights.T, densities.covariances, axes=1)
+    heights = np.exp(densities.log_density(probes)) if len(probes) else np.empty((0, len(weights)))
+    return means, within + between, (heights @ weights).T
 
 
-def _given_own_rows(fit: Fit, labels: Ints, wanted: Bools, rng: np.random.Generator) -> Densities:
+def _given_own_rows(
+    state: Latent, labels: Ints, wanted: Bools, rng: np.random.Generator
+) -> Densities:
     rows, numbers = wanted[labels], np.cumsum(wanted) - 1
-    component = fit.model.component
-    return component.draw_parameters(fit.X[rows], numbers[labels[rows]], int(wanted.sum()), rng)
+    component = state.model.component
+    return component.draw_parameters(state.X[rows], numbers[labels[rows]], int(wanted.sum()), rng)

@@ -107,17 +107,19 @@ def compare_estimates(
     fit, draws = as_fit(posterior), as_draws(posterior)
     if not isinstance(estimates, Mapping | None):
         raise ValueError('estimates must be a dict of names and clusterings, as in {"MAP": best}')
-    found = {str(name): as_labels(each, len(fit.X)) for name, each in (estimates or {}).items()}
+    found = {str(name): as_labels(each, fit.n_rows) for name, each in (estimates or {}).items()}
     found.setdefault("best visited", posterior.best_visited.labels)
     for name in ("VI", "Binder"):
         if name not in found:
             found[name] = point_estimate(draws, name.lower(), seed=seed).labels
-    scores = {name: fit.model.log_joint(fit.X, labels) for name, labels in found.items()}
+    scores = {
+        name: posterior.model.log_joint(posterior.data, labels) for name, labels in found.items()
+    }
     if "MAP" not in found:
         # From the best of the others, so that nothing in the table can outscore it.
         start = found[max(scores, key=scores.__getitem__)]
-        found["MAP"] = find_map(posterior.data, fit.model, start=start, seed=seed).labels
-        scores["MAP"] = fit.model.log_joint(fit.X, found["MAP"])
+        found["MAP"] = find_map(posterior.data, posterior.model, start=start, seed=seed).labels
+        scores["MAP"] = posterior.model.log_joint(posterior.data, found["MAP"])
     found = {name: found[name] for name in _FIRST} | found
     ball = credible_ball(draws, found["VI"], level=level)
     lines: dict[bytes, dict[str, Any]] = {}  # the estimates often coincide
@@ -135,7 +137,9 @@ def compare_estimates(
     table = pd.DataFrame([lines[labels.tobytes()] for labels in found.values()], names)
     apart = np.array([[partition_distance(a, b) for a in found.values()] for b in found.values()])
     distances = pd.DataFrame(apart, names, names)
-    return Comparison(found, table, distances, ball, posterior.warning, fit.model, posterior.data)
+    return Comparison(
+        found, table, distances, ball, posterior.warning, posterior.model, posterior.data
+    )
 
 
 def _separable(posterior: Posterior, labels: Ints) -> bool | None:

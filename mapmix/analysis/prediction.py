@@ -19,8 +19,6 @@ from mapmix.analysis.draws import as_draws, evenly_spaced
 from mapmix.analysis.fitted import Fit, as_fit
 from mapmix.analysis.uncertainty import central_interval, check_level, chosen_estimate, match_cells
 from mapmix.arrays import Floats, Seed
-from mapmix.inference.clusters import UNASSIGNED
-from mapmix.inference.partition import Partition
 from mapmix.models.arguments import whole_number
 
 _BATCH = 20_000  # rows whose densities under every drawn mixture are held at once
@@ -126,48 +124,47 @@ def _shares(terms: Terms, matches: list[Floats], n_rows: int) -> Floats:
     return np.asarray((totals / totals.sum(axis=0)).T)
 
 
-def log_likelihood(posterior: Any, *, draws: int | None = None) -> Floats:
+def log_likelihood(posterior: Any, *, draws: int | None = None, seed: Seed = 0) -> Floats:
     """log p(row | the other rows and their partition), of shape (chain, stored draw, row).
 
     This is the pointwise term that PSIS-LOO needs: its reciprocal reweights the posterior to the
-    one without the row. ``draws`` keeps that many evenly spaced draws of each chain.
+    one without the row. For a row with missing cells it is the density of the others under a drawn
+    mixture, which does the same. ``draws`` keeps that many evenly spaced draws of each chain.
     """
-    fit = as_fit(posterior)
-    n_chains, n_stored, n_rows = fit.labels.shape
+    fit, rng = as_fit(posterior), np.random.default_rng(seed)
+    n_chains, n_stored, n_rows = posterior.labels.shape
     kept = evenly_spaced(n_stored, n_stored if draws is None else whole_number("draws", draws))
-    prior, values = fit.model.partition_prior, np.empty((n_chains, len(kept), n_rows))
-    partition = Partition(fit.X, fit.model, fit.partition(0))
-    for chain, position in np.ndindex(values.shape[:2]):
-        labels = fit.partition(chain * n_stored + kept[position])
-        partition.assign(labels)
+    chosen = (n_stored * np.arange(n_chains)[:, None] + kept).ravel()
+    values, incomplete = np.empty((len(chosen), n_rows)), np.unique(posterior.imputed[:, 0])
+    for terms, draw, partition in zip(values, chosen, fit.partitions(chosen), strict=True):
+        labels = fit.labels(draw)
         sizes = np.bincount(labels)
-        alone, row_terms = sizes[labels] == 1, _log_sum(partition.log_weights().T.copy())
+        alone, terms[:] = sizes[labels] == 1, _log_sum(partition.log_weights().T.copy())
         for rows, n_others in ((alone, len(sizes) - 1), (~alone, len(sizes))):
             if rows.any():
-                row_terms[rows] -= seating.log_total_weight(prior, n_rows - 1, n_others)
-        values[chain, position] = row_terms
-    return values
+                terms[rows] -= seating.log_total_weight(fit.prior, n_rows - 1, n_others)
+        if len(incomplete):
+            terms[incomplete] = _log_sum(_mixture_terms(fit, draw, fit.observed[incomplete], rng))
+    return values.reshape(n_chains, len(kept), n_rows)
 
 
 def _collapsed_terms(fit: Fit, rows: Floats, draws: int | None) -> Terms:
-    n_rows, prior = len(fit.X), fit.model.partition_prior
-    labels = np.full(n_rows + len(rows), UNASSIGNED)
-    partition = Partition(np.vstack([fit.X, rows]), fit.model, labels, n_rows=n_rows + 1)
-    for draw in evenly_spaced(fit.n_draws, fit.affordable(draws, at_most=fit.n_draws)):
-        labels[:n_rows] = fit.partition(draw)
-        partition.assign(labels)
-        total = seating.log_total_weight(prior, n_rows, partition.n_clusters)
-        yield draw, np.subtract(partition.log_weights(n_rows).T, total, order="C")
+    chosen = evenly_spaced(fit.n_draws, fit.affordable(draws, at_most=fit.n_draws))
+    for draw, partition in zip(chosen, fit.partitions(chosen, rows), strict=True):
+        total = seating.log_total_weight(fit.prior, fit.n_rows, partition.n_clusters)
+        yield draw, np.subtract(partition.log_weights(fit.n_rows).T, total, order="C")
 
 
 def _drawn_terms(fit: Fit, rows: Floats, draws: int | None, rng: np.random.Generator) -> Terms:
     for draw in fit.spread(fit.affordable(draws, at_most=500)):
-        labels = fit.partition(draw)
-        weights = seating.draw_weights(fit.model.partition_prior, np.bincount(labels), rng)
-        densities = fit.model.component.draw_parameters(fit.X, labels, len(weights), rng)
-        with np.errstate(divide="ignore"):
-            log_weights = np.log(weights)
-        yield draw, np.add(densities.log_density(rows).T, log_weights[:, None], order="C")
+        yield draw, _mixture_terms(fit, draw, rows, rng)
+
+
+def _mixture_terms(fit: Fit, draw: int, rows: Floats, rng: np.random.Generator) -> Floats:
+    weights = seating.draw_weights(fit.prior, np.bincount(fit.labels(draw)), rng)
+    log_densities = fit.densities(draw, len(weights), rng).log_density(rows)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.add(log_densities.T, np.log(weights)[:, None], order="C"))
 
 
 def _log_sum(log_terms: Floats) -> Floats:

@@ -11,6 +11,7 @@ from mapmix.analysis.plots.rows import Columns, pick_columns
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, literal, point_style
 from mapmix.analysis.prediction import predictive_density
 from mapmix.arrays import Floats
+from mapmix.models.data import Table, level_values
 
 _GREY, _DRAWS = "#C8C8C8", 300
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small", "ncols": 3, "loc": (0, 1.01)}
@@ -30,9 +31,11 @@ def density(
         raise ValueError("this plot shows one or two columns")
     ax = axes_or_new(ax)
     if len(picked) == 1:
-        _draw_curve(ax, posterior, fit, picked[0], level)
+        _draw_curve(ax, fit, picked[0], level)
     else:
-        _draw_contours(ax, posterior, fit, picked)
+        _draw_contours(ax, fit, picked)
+    if posterior.data.levels and 0 < len(levels := posterior.data.levels[picked[0]]) <= 20:
+        ax.set_xticks(level_values(levels), [literal(level) for level in levels])
     ax.set_xlabel(literal(fit.columns[picked[0]]))
     return ax
 
@@ -43,9 +46,14 @@ def _with_gaps(fit: Fit, columns: list[int], values: Floats) -> Floats:
     return rows
 
 
+def _seen(fit: Fit, column: int) -> Floats:
+    values = fit.observed[:, column]
+    return values[~np.isnan(values)]
+
+
 def _supports(fit: Fit, column: int, values: Floats) -> bool:
     try:
-        fit.new_rows(_with_gaps(fit, [column], values))
+        fit.posterior.model.for_table(Table(_with_gaps(fit, [column], values), fit.columns))
     except ValueError:
         return False
     return True
@@ -53,7 +61,7 @@ def _supports(fit: Fit, column: int, values: Floats) -> bool:
 
 def _grid(fit: Fit, column: int, size: int) -> tuple[Floats, bool]:
     """Values of a column that the family allows, and whether they are discrete."""
-    values = np.unique(fit.X[:, column])
+    values = np.unique(_seen(fit, column))
     low, high = values[[0, -1]]
     for margin in (0.08 * (high - low) or 1.0, 0.0):
         grid = np.linspace(low - margin, high + margin, size)
@@ -63,11 +71,11 @@ def _grid(fit: Fit, column: int, size: int) -> tuple[Floats, bool]:
     return (whole if _supports(fit, column, whole) else values), True
 
 
-def _draw_curve(ax: Axes, posterior: Any, fit: Fit, column: int, level: float) -> None:
+def _draw_curve(ax: Axes, fit: Fit, column: int, level: float) -> None:
     grid, discrete = _grid(fit, column, 400)
-    rows, values, blue = _with_gaps(fit, [column], grid), fit.X[:, column], cluster_colour(0)
+    rows, values, blue = _with_gaps(fit, [column], grid), _seen(fit, column), cluster_colour(0)
     found: Any = predictive_density(
-        posterior, rows, level=level, draws=fit.affordable(None, _DRAWS)
+        fit.posterior, rows, level=level, draws=fit.affordable(None, _DRAWS)
     )
     band = f"{100 * level:g}% credible band"
     if discrete:
@@ -84,13 +92,13 @@ def _draw_curve(ax: Axes, posterior: Any, fit: Fit, column: int, level: float) -
     ax.legend(**_LEGEND)
 
 
-def _draw_contours(ax: Axes, posterior: Any, fit: Fit, columns: list[int]) -> None:
+def _draw_contours(ax: Axes, fit: Fit, columns: list[int]) -> None:
     x, y = np.meshgrid(*(_grid(fit, column, 80)[0] for column in columns))
     rows = _with_gaps(fit, columns, np.column_stack([x.ravel(), y.ravel()]))
-    heights = predictive_density(posterior, rows, level=None, draws=100).density
+    heights = predictive_density(fit.posterior, rows, level=None, draws=100).density
     descending = np.sort(heights)[::-1]
     enclosed = np.cumsum(descending) / descending.sum()
-    shown = fit.X[evenly_spaced(len(fit.X), 10_000)][:, columns]
+    shown = fit.observed[evenly_spaced(fit.n_rows, 10_000)][:, columns]
     ax.scatter(shown[:, 0], shown[:, 1], color="#999999", **point_style(len(shown)))
     key = []
     for share, dashes in ((0.5, "solid"), (0.8, "dashed"), (0.95, "dotted")):

@@ -101,7 +101,9 @@ def _name_axes(ax: Axes, plane: Table) -> None:
 def _data_of(result: Any, X: Any) -> Table:
     if X is None and not hasattr(result, "model"):
         raise ValueError("these labels come without their data; pass the table as X")
-    return as_table(result.data if X is None else X, allow_missing=True)
+    return as_table(
+        result.data if X is None else X, getattr(result, "model", None), allow_missing=True
+    )
 
 
 def uncertainty(
@@ -148,7 +150,7 @@ def pairs(X: Any, estimate: Any, *, columns: Columns = None, ax: Any = None) -> 
 
     Of more than six columns, the default is the six that tell the clusters apart best.
     """
-    table = as_table(X, allow_missing=True)
+    table = as_table(X, getattr(estimate, "model", None), allow_missing=True)
     names, labels = cluster_numbers(estimate, len(table.values))
     picked = pick_columns(table, labels, columns, 6)
     table = Table(table.values[:, picked], tuple(table.columns[j] for j in picked))
