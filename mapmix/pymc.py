@@ -44,7 +44,7 @@ def to_pymc(X: Any, model: Mixture | Component | None = None, seed: Seed = None)
     >>> mm.to_pymc(mm.datasets.load("faithful"), seed=1).free_RVs
     [labels]
     """
-    table = as_table(X)
+    table = as_table(X, model)
     model = as_mixture(model).for_table(table)
     model, starts = prepare(table.values, model, np.random.default_rng(seed))
     n_rows = len(table.values)

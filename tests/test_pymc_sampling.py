@@ -8,11 +8,13 @@ import pymc as pm
 import pytensor
 import pytest
 from enumeration import (
+    all_partitions,
     assert_reaches_posterior,
     exact_posterior,
     largest_error,
     log_joints,
 )
+from families import CASES, COUNTS, Geometric
 from scipy import special, stats
 from test_sampler_exactness import PRIORS, ROWS, components
 
@@ -129,6 +131,38 @@ def test_the_check_catches_a_step_that_keeps_stale_hyperparameters(monkeypatch):
 
     monkeypatch.setattr(pymc_step._Conditional, "update", only_once)
     assert max(hyperprior_errors("alpha")) > 1
+
+
+@slow
+def test_several_distributions_may_share_their_labels():
+    counts = mm.PoissonGamma(shape=1.5, rate=0.4)
+    with pm.Model() as model:
+        labels = mp.CRP("labels", shape=6)
+        mp.Collapsed("X", labels, NIW.component, observed=ROWS)
+        mp.PoissonGamma("counts", labels, shape=1.5, rate=0.4, observed=COUNTS[:, 0])
+    prior = np.array([mm.CRP().log_probability(each) for each in all_partitions(6)])
+    scores = log_joints(ROWS, NIW) + log_joints(COUNTS[:, 0], mm.Mixture(counts)) - prior
+    assert largest_error(labels_of(sample(model, 4000)), special.softmax(scores)) < 1
+
+
+@slow
+@pytest.mark.parametrize("name", ["Categorical", "Own"])
+def test_other_families_reach_the_exact_posterior(name):
+    X, model = CASES[name].X, mm.Mixture(CASES[name].family)
+    assert_reaches_posterior(labels_of(sample(mm.to_pymc(X, model, seed=1), 4000)), X, model)
+
+
+def test_a_family_with_no_gradient_leaves_its_hyperprior_to_a_step_that_needs_none():
+    with pm.Model() as model:
+        labels = mp.CRP("labels", alpha=pm.Gamma("alpha", 2, 2), shape=6)
+        mp.distribution(Geometric)("X", labels, [2, 3], pm.Gamma("tau", 2, 1), observed=COUNTS)
+    _, chosen = pm.sampling.mcmc.assign_step_methods(model)
+    names = {step: [var.name for var in variables] for step, variables in chosen.items()}
+    assert names == {
+        pm.NUTS: ["alpha_log__"],
+        pm.Slice: ["tau_log__"],
+        mp.CollapsedGibbs: ["labels"],
+    }
 
 
 def test_the_step_follows_a_hyperparameter_and_new_data():

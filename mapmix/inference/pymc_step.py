@@ -1,6 +1,7 @@
 """The PyMC step for labels: sweeps of ``mm.sample``'s kernel, at the current hyperparameters."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,8 +20,10 @@ from mapmix.inference.partition import Partition
 from mapmix.inference.pymc_checks import check_label_free_quantities
 from mapmix.inference.sampling import MOVES
 from mapmix.models.arguments import whole_number
-from mapmix.models.data import as_labels, as_table
+from mapmix.models.component import Component
+from mapmix.models.data import Table, as_labels, as_table
 from mapmix.models.mixture import Mixture
+from mapmix.models.product import Product
 from mapmix.models.pymc_components import CollapsedRV
 from mapmix.models.pymc_parameters import starting_value
 from mapmix.models.pymc_partitions import PartitionRV
@@ -96,7 +99,7 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
         if labels.any():
             return labels
         self.conditional.update(point)
-        return prepare(self.conditional.X, self.conditional.model, self.rng).starts[0]
+        return prepare(self.conditional.X, self.conditional.model, self.rng, n_tries=3).starts[0]
 
     def _sweep(self, point: dict[str, Any], sweeps: int) -> Any:
         partition = self.conditional.partition(point, point[self.vars[0].name])
@@ -139,12 +142,13 @@ class _Conditional:
         if self.varying:
             for i, value in zip(self.varying, self.evaluate(point), strict=True):
                 self.values[i] = value
-        ((family,), (first, _)) = self.families, self.ends
-        X, *values = self.values[first:]
-        table = as_table(family.table(X))
-        component = family.with_numbers(values).for_table(table)
-        self.X = table.values
-        self.model = Mixture(component, self.prior.with_numbers(self.values[:first]))
+        of_prior, *of_families = (self.values[a:b] for a, b in pairwise([0, *self.ends]))
+        tables, parts = [], []
+        for family, (X, *values) in zip(self.families, of_families, strict=True):
+            tables.append(as_table(family.table(X)))
+            parts.append(family.with_numbers(values).for_table(tables[-1]))
+        self.X = np.hstack([table.values for table in tables])
+        self.model = Mixture(_side_by_side(parts, tables), self.prior.with_numbers(of_prior))
         self._partition = None
 
     def partition(self, point: dict[str, Any], labels: Ints) -> Partition:
@@ -154,6 +158,15 @@ class _Conditional:
         else:
             self._partition.assign(labels)
         return self._partition
+
+
+def _side_by_side(parts: list[Component], tables: list[Table]) -> Component:
+    """Distributions that share their labels are independent given them, as in a Product."""
+    if len(parts) == 1:
+        return parts[0]
+    edges = np.cumsum([0, *(len(table.columns) for table in tables)])
+    positions = [range(first, last) for first, last in pairwise(edges)]
+    return Product(parts, groups=positions, positions=positions)
 
 
 def _inputs(rv: Any) -> Sequence[Any]:
@@ -179,8 +192,11 @@ def _likelihoods(model: Any, labels: Any) -> list[Any]:
                 "cannot sample exactly. Labels may be used only, and unchanged, as the labels of "
                 "mapmix.pymc distributions, and in Deterministics that no density depends on."
             )
-    if len(found) != 1:
-        raise ValueError(f"{labels.name!r} must be the labels of one mapmix.pymc distribution")
+    if not found:
+        raise ValueError(
+            f"no mapmix.pymc distribution has {labels.name!r} as its labels, so there is no "
+            "posterior to sample; pm.sample_prior_predictive draws from the prior"
+        )
     return found
 
 

@@ -18,6 +18,7 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RNGConsumerOp
 
+from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.data import Table, as_labels, as_table
 from mapmix.models.mixture import Mixture
@@ -70,7 +71,7 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
         if (observed := keywords.get("observed")) is not None:
             keywords["data"] = observed
             if not isinstance(observed, Variable):
-                values = as_table(observed).values
+                values = as_table(observed, getattr(component, "example", component)).values
                 keywords["observed"] = values[:, 0] if np.ndim(observed) == 1 else values
         return super().__new__(cls, name, labels, component, **keywords)
 
@@ -91,9 +92,12 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
         labels = labels if isinstance(labels, Variable) else pt.constant(as_labels(labels))
         if labels.ndim != 1 or "int" not in labels.dtype:
             raise ValueError("labels must be a vector of whole numbers, with one entry a row")
-        table, observed, ndim = _unobserved(n_columns, shape) if data is None else _observed(data)
-        if data is not None and (n_labels := len(starting_value(labels))) != len(table.values):
-            raise ValueError(f"there are {n_labels} labels for {len(table.values)} observed rows")
+        if data is None:
+            table, observed, ndim = _unobserved(n_columns, shape)
+        else:
+            table, observed, ndim = _observed(data, given.example)
+            if (n_labels := len(starting_value(labels))) != len(table.values):
+                raise ValueError(f"there are {n_labels} labels for {len(table.values)} rows")
         full = given.example.for_table(table)
         Mixture(full).require_hyperparameters()
         template = ComponentTemplate(full, table.columns)
@@ -101,22 +105,22 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
         return CollapsedRV.variable(inputs, ndim, rng, template=template, dtype="float64")
 
 
-def _observed(data: Any) -> tuple[Table, Any, int]:
+def _observed(data: Any, component: Component) -> tuple[Table, Any, int]:
     """The table, the same as a tensor, and the number of dimensions that the user gave it."""
     if isinstance(data, Variable):
         return as_table(starting_value(data)), data, data.ndim
-    table = as_table(data)
+    table = as_table(data, component)
     return table, pt.constant(table.values), 1 if np.ndim(data) == 1 else 2
 
 
 def _unobserved(n_columns: int | None, shape: Any) -> tuple[Table, Any, int]:
     if n_columns is None and shape is None:
         raise ValueError("give observed=, or else n_columns=")
-    widths = (n_columns,) if n_columns is not None else convert_shape(shape)[1:]
+    widths = convert_shape(shape)[1:] if n_columns is None else (n_columns,)
     if len(widths) > 1:
         raise ValueError("the shape must be (row,) or (row, column)")
     width = int(starting_value(pt.as_tensor(widths[0]))) if widths else 1
-    table = as_table(np.full((1, width), np.nan), allow_missing=True)
+    table = as_table(np.full((1, whole_number("n_columns", width)), np.nan), allow_missing=True)
     return table, pt.constant(table.values[:0]), 1 + len(widths)
 
 

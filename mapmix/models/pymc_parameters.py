@@ -116,10 +116,11 @@ def _widened(name: str, tensor: Any, start: Any, full: Any) -> Any:
     shape = np.shape(full)
     if np.shape(start) == shape:
         return pt.specify_shape(tensor, shape) if shape else tensor
-    if len(shape) == 2 and shape[0] == shape[1] and np.array_equal(np.eye(shape[0]) * start, full):
-        return np.eye(shape[0]) * tensor
-    if np.shape(start) == shape[len(shape) - np.ndim(start) :] and np.all(full == start):
-        return np.ones(shape) * tensor
+    if np.shape(start) == shape[len(shape) - np.ndim(start) :]:
+        # Repeated everywhere, or else only where needed: along a diagonal, or up to some padding.
+        for pattern in (np.ones(shape), 1.0 * (full != 0)):
+            if np.array_equal(pattern * start, full):
+                return pattern * tensor
     raise ValueError(f"as a PyMC variable, {name} must have the shape {shape}")
 
 
