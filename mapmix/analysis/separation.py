@@ -60,8 +60,9 @@ def separability(X: Any, labels: Any, model: Mixture | Component | None = None) 
     >>> mm.separability(x, labels, mm.Normal()).separable
     False
     """
-    table, given = as_table(X), np.asarray(getattr(labels, "labels", labels))
-    model = as_mixture(getattr(labels, "model", None) if model is None else model).for_table(table)
+    model = as_mixture(getattr(labels, "model", None) if model is None else model)
+    table, given = as_table(X, model), np.asarray(getattr(labels, "labels", labels))
+    model = model.for_table(table)
     names, numbers = _names_and_numbers(given, len(table.values))
     if len(names) > MOST_CLUSTERS:
         raise ValueError(f"labels has {len(names):,} clusters; the limit is {MOST_CLUSTERS:,}")

@@ -20,9 +20,10 @@ from mapmix.inference.partition import Partition
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.geometry import Quadratic
 
-# Pairs that are separated already have their other cuts scored, closest first, up to this many
-# rows in all, or four times the table if that is more.
-_ROWS_TO_RECUT = 20_000
+# Pairs that are separated already have their other cuts scored too, closest first: any up to this
+# many rows in all, and those that nearly touch up to twice the table.
+_ROWS_TO_RECUT = 10_000
+_NEARLY_TOUCHING = 5.0  # nats
 
 
 def exchange(partition: Partition, X: Floats, features: Floats, rng: np.random.Generator) -> bool:
@@ -65,6 +66,8 @@ def _pairs_to_recut(rules: list[Quadratic], features: Floats, members: list[Ints
     gaps = (least + least.T)[pairs[:, 0], pairs[:, 1]]
     order = np.argsort(gaps)
     work = np.cumsum(sizes[pairs[order]].sum(axis=1))
-    affordable = work <= max(_ROWS_TO_RECUT, 4 * len(features))
+    affordable = (work <= _ROWS_TO_RECUT) | (gaps[order] < _NEARLY_TOUCHING) & (
+        work <= 2 * len(features)
+    )
     affordable[4 * len(rules) + 30 :] = False
     return list(pairs[order[affordable | (gaps[order] <= 0)]])

@@ -15,8 +15,9 @@ from mapmix.models.algebra import NUMPY, cluster_rows
 from mapmix.models.data import as_labels
 from mapmix.models.mixture import Mixture
 
-_COOLING = (1.3, 1.7, 2.5, 4.0)  # powers of the posterior
+_HOTTEST, _COLDEST = 0.4, 3.0  # powers of the posterior
 _PASSES_A_CLIMB = 30  # enough to tell a good basin from a bad one
+_RIVALRY = 20.0  # nats below the best peak
 _MOST_STALLS = 10  # exchanges without a measurable gain, as between tied rows
 
 
@@ -55,20 +56,35 @@ class LocalSearch:
             stalls += not self.partition.log_joint > before + LEAST_GAIN + 1e-13 * abs(before)
         return self._peak()
 
-    def wander(self, start: Peak, n_jolts: int) -> Peak:
-        """The best peak met on a walk between peaks, which steps a little downhill at times."""
+    def wander(self, start: Peak, effort: float) -> tuple[Peak, bool]:
+        """The best peak met on a walk between peaks, which steps a little downhill at times.
+
+        The walk ends early if it stops meeting new peaks that rival the best. Also answers whether
+        it was still meeting them when its budget ran out.
+        """
         jolts = (self._anneal, self._dissolve, self._halve, self._carve, self._dissolve_and_halve)
+        work, scaled = self._work_of_a_jolt(), self._scaled_features(start.labels)
+        n_jolts = int(effort * min(2e7 + 6e5 * len(self.X), 1e9) / work)
+        patience = effort * max(3e7 / work, 15 + start.labels.max())
         best = current = start
-        scaled = self._scaled_features(start.labels)
+        seen, last_rival = {round(start.log_joint, 4)}, -np.inf
         for turn in range(n_jolts):
+            if turn > max(last_rival, 0) + patience:
+                return best, False
             found = self.climb(jolts[turn % len(jolts)](current.labels, scaled))
             if found.log_joint > current.log_joint - self.rng.exponential():
                 current = found
+            if (
+                found.log_joint > best.log_joint - _RIVALRY
+                and round(found.log_joint, 4) not in seen
+            ):
+                seen.add(round(found.log_joint, 4))
+                last_rival = turn
             if found.log_joint > best.log_joint + LEAST_GAIN:
                 best = found
-        return best
+        return best, last_rival >= 0
 
-    def work_of_a_jolt(self) -> float:
+    def _work_of_a_jolt(self) -> float:
         """Roughly in nanoseconds. Counting work, not time, keeps a seeded search repeatable."""
         clusters = self.partition.clusters
         one_pass = len(self.X) * clusters.counts[N_GROUPS] * (10 + len(clusters.empty) / 2)
@@ -87,12 +103,13 @@ class LocalSearch:
         return np.asarray(centred / np.where(spreads > 0, spreads, 1.0))
 
     def _anneal(self, labels: Ints, scaled: Floats) -> Ints:
-        """Sample for a while, then cool. One time in four, start afresh."""
+        """Sample for a while, heat, then cool. One time in four, start afresh."""
         afresh = self.rng.random() < 0.25
         self.partition.assign(np.full(len(labels), UNASSIGNED) if afresh else labels)
-        run_sweeps(self.partition, Moves(split_merges=2), 8, self.rng)
-        for coldness in _COOLING:
-            run_sweeps(self.partition, Moves(coldness=coldness), 4, self.rng)
+        run_sweeps(self.partition, Moves(split_merges=2), 4, self.rng)
+        # In many columns the posterior itself is too cold for rows to change clusters.
+        for coldness in np.geomspace(self.rng.uniform(_HOTTEST, 1), _COLDEST, 8):
+            run_sweeps(self.partition, Moves(coldness=coldness), 8, self.rng)
         return self.partition.labels
 
     def _dissolve(self, labels: Ints, scaled: Floats) -> Ints:

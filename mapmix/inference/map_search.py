@@ -57,8 +57,8 @@ def find_map(
     X
         An array or a data frame, with a row for each observation.
     model
-        Hyperparameters that it leaves out are taken from the start's model, so that the scores
-        compare. Failing that they are learned first, then held fixed.
+        Hyperparameters that it leaves out are taken from the start, if that is a result for the
+        same table, so that the scores compare. Otherwise they are learned first, then held fixed.
     start
         Labels, an estimate, or a posterior, whose best visited partition is then the start.
     effort
@@ -73,62 +73,79 @@ def find_map(
     ([1, 63, 91], -205.44)
     """
     effort, rng = positive("effort", effort), np.random.default_rng(seed)
-    table = _completed(X, start)
-    model = _inherited(model, getattr(start, "model", None), table)
     given = start.best_visited if isinstance(start, Posterior) else start
+    earlier = getattr(given, "model", None)
+    table = _completed(as_table(X, earlier if model is None else model, allow_missing=True), start)
+    if isinstance(earlier, Mixture) and _came_from(table, start):
+        model = as_mixture(earlier if model is None else model).for_table(table)
+        model = replace(model, component=_filled(model.component, earlier.component))
+    model = as_mixture(model).for_table(table)
     starts = [] if given is None else [as_labels(given, len(table.values))]
     if model.component.left_out or not starts:
         model, found = prepare(table.values, model, rng)
         starts += found
     baseline = _score_of_start(table, model, starts[0], given)
-    labels = search(table.values, model, starts, rng, effort)
+    labels, _ = _search(table.values, model, starts, rng, effort)
     # The search never descends, so only rounding could put its score below the start's.
     moved = not np.array_equal(labels, starts[0])
     log_joint = max(model.log_joint(table, labels), baseline) if moved else baseline
     return MapEstimate(labels, log_joint, model, log_joint - baseline, table)
 
 
-def search(
-    X: Floats, model: Mixture, starts: list[Ints], rng: np.random.Generator, effort: float = 1.0
-) -> Ints:
-    """The best partition found, under a model with nothing left out."""
+def _search(
+    X: Floats, model: Mixture, starts: list[Ints], rng: np.random.Generator, effort: float
+) -> tuple[Ints, bool]:
+    """The best partition found, and whether it has many rivals."""
+    contested, coarse = True, starts[0]
     if len(X) > _MOST_ROWS_AT_ONCE:
         rows = rng.choice(len(X), max(len(X) // _GROWTH, _MOST_ROWS_AT_ONCE // 2), replace=False)
-        extended = np.full(len(X), UNASSIGNED)
-        extended[rows] = search(X[rows], model, [as_labels(s[rows]) for s in starts], rng, effort)
-        starts = [starts[0], extended]
+        parts = [as_labels(labels[rows]) for labels in starts]
+        coarse, contested = _search(X[rows], model, parts, rng, effort)
+        starts = starts[:1]
+        if not np.array_equal(coarse, parts[0]):
+            starts.append(np.full(len(X), UNASSIGNED))
+            starts[1][rows] = coarse
     moves = LocalSearch(X, model, rng)
-    best = max(map(moves.climb, starts), key=lambda peak: peak.log_joint)
-    best = moves.settle(best.labels)
-    budget = effort * min(1e8 + 2e5 * len(X), 1e9)
-    found = moves.wander(best, int(budget / moves.work_of_a_jolt()))
-    return best.labels if found is best else moves.settle(found.labels).labels
+    if len(starts) > 1:
+        starts = [max(map(moves.climb, starts), key=lambda peak: peak.log_joint).labels]
+    best = moves.settle(starts[0])
+    # More rows that show the same clear clusters need no more wandering.
+    if contested or best.labels.max() != coarse.max():
+        found, contested = moves.wander(best, effort)
+        best = best if found is best else moves.settle(found.labels)
+    return best.labels, contested
 
 
-def _completed(X: Any, start: Any) -> Table:
-    """X, with its missing cells as the start filled them in."""
-    table, filled = as_table(X, allow_missing=True), getattr(start, "data", None)
-    missing = np.isnan(table.values)
+def _completed(table: Table, start: Any) -> Table:
+    """The table, with its missing cells as the start filled them in."""
+    missing, filled = np.isnan(table.values), getattr(start, "data", None)
     if missing.any() and isinstance(filled, Table) and filled.values.shape == missing.shape:
         table = replace(table, values=np.where(missing, filled.values, table.values))
     return as_table(table)
 
 
-def _inherited(model: Mixture | Component | None, earlier: Any, table: Table) -> Mixture:
-    """The model, with what it leaves out taken from an earlier one of the same family."""
-    if not isinstance(earlier, Mixture):
-        return as_mixture(model).for_table(table)
-    model = as_mixture(earlier if model is None else model).for_table(table)
-    return replace(model, component=_filled(model.component, earlier.component)).for_table(table)
+def _came_from(table: Table, start: Any) -> bool:
+    """Whether a result is of this table. If not, its hyperparameters may be in other units."""
+    if isinstance(data := getattr(start, "data", None), Table):
+        return np.array_equal(data.values, table.values)
+    try:
+        return bool(np.isclose(start.model.log_joint(table, start.labels), start.log_joint))
+    except (AttributeError, ValueError):
+        return False
 
 
 def _filled(given: Any, known: Any) -> Any:
+    """A component, with what it leaves out taken from another of the same family and layout."""
     if given is None:
         return known
-    if isinstance(given, Component) and type(known) is type(given) and given.left_out:
-        values = given.hyperparameters.items()
-        return replace(given, **{key: _filled(value, getattr(known, key)) for key, value in values})
-    return given
+    if isinstance(given, tuple) and isinstance(known, tuple) and len(given) == len(known):
+        return tuple(map(_filled, given, known))  # a product's parts
+    if not (isinstance(given, Component) and type(known) is type(given) and given.left_out):
+        return given
+    if getattr(given, "positions", None) != getattr(known, "positions", None):
+        return given
+    values = given.hyperparameters.items()
+    return replace(given, **{name: _filled(value, getattr(known, name)) for name, value in values})
 
 
 def _score_of_start(table: Table, model: Mixture, labels: Ints, given: Any) -> float:
