@@ -12,6 +12,11 @@ from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.em.result import BlockMixtureFit
 
 
+def _seed(random_state: Any) -> Any:
+    is_legacy = isinstance(random_state, np.random.RandomState)
+    return random_state.randint(2**31) if is_legacy else random_state
+
+
 class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """A Gaussian mixture in which groups of columns are independent within each cluster.
 
@@ -104,8 +109,8 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit and select. A row of weight 2 counts as two copies of it."""
-        settings = self.get_params()
-        settings["seed"] = settings.pop("random_state")
+        settings = self.get_params(deep=False)
+        settings["seed"] = _seed(settings.pop("random_state"))
         table = read_table(self, X, fitting=True)
         return self._adopt(fit_block_mixture(table, sample_weight=sample_weight, **settings))
 
@@ -157,7 +162,7 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def sample(self, n_samples: int = 1) -> tuple[Floats, Ints]:
         """Rows drawn from the mixture, and the component of each."""
         check_is_fitted(self)
-        return self.result_.sample(n_samples, self.random_state)
+        return self.result_.sample(n_samples, _seed(self.random_state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,3 +1,7 @@
+from .block_mixtures import bic as bic
+from .block_mixtures import block_pattern as block_pattern
+from .block_mixtures import ellipses as ellipses
+from .block_mixtures import variable_tree as variable_tree
 from .boundaries import clusters as clusters
 from .boundaries import separability_kinds as separability_kinds
 from .chains import ranks as ranks

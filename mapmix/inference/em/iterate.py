@@ -41,8 +41,16 @@ def iterate(
     number of iterations, and whether they converged.
     """
     log_likelihood, log_certainty = -math.inf, 0.0
+    counts, scatter = moments.counts, moments.scatter
     for done in range(1, stopping.max_iter + 1):
-        if not _maximise(layout, floor, equal_weights, warm or done > 1, moments, gaussians, work):
+        deviance = 0.0 if _fit_weights_and_means(equal_weights, moments, gaussians) else math.nan
+        for block, letters in enumerate(layout.letters):
+            start, stop = layout.bounds[block], layout.bounds[block + 1]
+            if math.isfinite(deviance):
+                deviance += fit_block(
+                    letters, start, stop, counts, scatter, floor, gaussians, work, warm or done > 1
+                )
+        if not math.isfinite(deviance):
             return math.nan, math.nan, done, False
         before = log_likelihood
         log_likelihood, log_certainty = expect(
@@ -57,15 +65,8 @@ def iterate(
 
 
 @inlined
-def _maximise(
-    layout: Layout,
-    floor: Floor,
-    equal_weights: bool,
-    warm: bool,
-    moments: Moments,
-    gaussians: Gaussians,
-    work: Floats,
-) -> bool:
+def _fit_weights_and_means(equal_weights: bool, moments: Moments, gaussians: Gaussians) -> bool:
+    """Also clears the log determinants, to which each block adds. False if a component is empty."""
     n_components, size = moments.means.shape
     n_rows = 0.0
     for k in range(n_components):
@@ -77,11 +78,4 @@ def _maximise(
         gaussians.log_weights[k], gaussians.log_determinants[k] = math.log(weight), 0.0
         for j in range(size):
             gaussians.means[k, j] = moments.means[k, j]
-    for block in range(len(layout.letters)):
-        letters, start, stop = layout.letters[block], layout.bounds[block], layout.bounds[block + 1]
-        deviance = fit_block(
-            letters, start, stop, moments.counts, moments.scatter, floor, gaussians, work, warm
-        )
-        if not math.isfinite(deviance):
-            return False
     return True

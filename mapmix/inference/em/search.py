@@ -163,8 +163,8 @@ def _around(best: int, most: int) -> set[int]:
 def _look_ahead(parallel: Parallel, bench: Workbench, best: Candidate, most: int) -> set[int]:
     """BIC can dip before it peaks, as on a grid of clusters: glance at Ward's cuts further on."""
     peak, score = best.n_components, best.rank[1]
-    for rungs in LADDER:
-        rungs = tuple(k for k in rungs if best.n_components + 2 < k <= most)
+    for flight in LADDER:
+        rungs = [k for k in flight if best.n_components + 2 < k <= most]
         scores = parallel(delayed(bench.glance)(k, score) for k in rungs)
         score, peak = max([(score, peak), *zip(scores, rungs, strict=True)])
         if peak <= 20:

@@ -84,7 +84,7 @@ class Workbench:
     @property
     def is_small(self) -> bool:
         n_rows, size = self.problem.values.shape
-        return n_rows * size * max(size, 8) <= SMALL_WORK
+        return bool(n_rows * size * max(size, 8) <= SMALL_WORK)
 
     @property
     def every_cell(self) -> bool:
@@ -206,7 +206,7 @@ class Workbench:
     def search_blocks(self, shelf: Shelf, exact: bool) -> None:
         """Alternate between the best structure for the responsibilities, and EM."""
         for _ in range(2):
-            fit = shelf.best(self.space)
+            fit = shelf.best(self.space) or shelf.best()
             if fit is None or not shelf.is_new((self.space.models, exact), fit):
                 return
             moments = self.problem.moments_of(fit)

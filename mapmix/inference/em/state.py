@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mapmix.arrays import Bools, Floats, Ints
 
@@ -46,7 +45,7 @@ class Moments(NamedTuple):
     means: Floats  # (K, d)
     scatter: Floats  # (K, d, d), about the means
 
-    def take(self, columns: NDArray[np.integer]) -> "Moments":
+    def take(self, columns: Ints) -> "Moments":
         """A copy with the columns in the given order."""
         scatter = self.scatter.take(columns, axis=1).take(columns, axis=2)
         return Moments(

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.compiled.jit import compiled
 from mapmix.inference.em.maximisation import fit_block
@@ -24,8 +26,10 @@ def fill_deviances(
     """
     columns, scatter, own_floor, gaussians, work = scratch
     counts = moments.counts
+    # Numba would compile fit_block again for plain constants.
+    start, warm = int(np.int64(0)), bool(np.bool_(False))
     for subset in range(len(members)):
-        size = 0
+        size = start
         for j in range(members.shape[1]):
             if members[subset, j]:
                 columns[size] = j
@@ -36,8 +40,6 @@ def fill_deviances(
             for a in range(size):
                 for b in range(size):
                     scatter[k, a, b] = moments.scatter[k, columns[a], columns[b]]
-        # Numba would compile fit_block again for each constant argument, so these are computed.
-        start, warm = size - size, size < 0
         for model in range(letters.shape[1]):
             if wanted[subset, model]:
                 own = letters[min(size - 1, 1), model]

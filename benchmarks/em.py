@@ -1,0 +1,189 @@
+"""EM and the model search, against mclust, Rmixmod and scikit-learn."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import GaussianMixture
+
+import mapmix as mm
+from benchmarks.harness import compare, report, run_r, timed
+from mapmix.models.covariance_structure import MODELS
+
+SHAPES = [
+    (272, 2, 3), (10_000, 10, 10), (200_000, 10, 10), (20_000, 50, 5),
+    (1_000, 5, 4), (50_000, 3, 30), (5_000, 100, 3),
+]  # fmt: skip
+PEER_NAMES = {"VVV": ("full", "Lk_Ck"), "EEE": ("tied", "L_C"), "VVI": ("diag", "Lk_Bk")}
+BIC_GAINS = {"wine": 180, "ais": 350}
+
+# Every iteration time is the difference between a long and a short run, which leaves out set-up.
+R_DIFFERENCE = """
+short <- system.time(a <- fit(2))[3]
+long <- system.time(b <- fit(2 + steps[1]))[3]
+give("seconds", (long - short) / (b - a))
+"""
+MCLUST = """
+z <- unmap(labels[, 1])
+fit <- function(n) abs(attr(me{model}(X, z, control = emControl(tol = 0, itmax = n)), "info")[1])
+"""
+RMIXMOD = """
+fit <- function(n) {{
+  how <- mixmodStrategy(nbTry = 1, initMethod = "partition", labels = as.integer(labels + 1),
+                        nbIterationInAlgo = n, epsilonInAlgo = NaN)
+  found <- mixmodCluster(as.data.frame(X), max(labels) + 1, strategy = how,
+                         models = mixmodGaussianModel(listModels = "Gaussian_pk_{model}"))
+  if (found@error) NaN else n
+}}
+"""
+MCLUST_SEARCH = """
+give("seconds", system.time(fit <- Mclust(X, verbose = FALSE))[3])
+give("bic", fit$bic); give("labels", fit$classification); give("table", fit$BIC)
+"""
+
+
+def gaussians(n_rows, size, n_clusters, spread, seed=0):
+    """Clusters with random covariances, whose means differ by ``spread`` in each column."""
+    rng = np.random.default_rng(seed)
+    labels, X = rng.integers(n_clusters, size=n_rows), rng.standard_normal((n_rows, size))
+    for k in range(n_clusters):
+        mixing = np.eye(size) + rng.standard_normal((size, size)) / (2 * np.sqrt(size))
+        X[labels == k] = X[labels == k] @ mixing + spread * rng.standard_normal(size)
+    return X, labels
+
+
+def per_iteration(fit, steps):
+    fit(2)
+    return (timed(lambda: fit(2 + steps), 3)[1] - timed(lambda: fit(2), 3)[1]) / steps
+
+
+def time_iterations(n_rows, size, n_clusters, model):
+    X, labels = gaussians(n_rows, size, n_clusters, 1.5 / np.sqrt(size))
+    steps = int(np.clip(2e7 / X.size / n_clusters, 6, 400))
+    ours = {"blocks": "single", "covariance": model, "standardize": False, "init": labels, "tol": 0}
+    start = mm.fit_block_mixture(X, max_iter=1, **ours)
+    precisions = np.linalg.inv(start.covariances)
+    by_model = {"VVV": precisions, "EEE": precisions[0], "VVI": np.einsum("kjj->kj", precisions)}
+    theirs = {
+        "covariance_type": PEER_NAMES[model][0], "tol": 0, "reg_covar": 0, "init_params": "random",
+        "weights_init": start.weights, "means_init": start.means,
+        "precisions_init": by_model[model],
+    }  # fmt: skip
+
+    def scikit_learn(n):
+        with warnings.catch_warnings(action="ignore"):
+            return GaussianMixture(n_clusters, max_iter=n, **theirs).fit(X)
+
+    answer = mm.fit_block_mixture(X, max_iter=3, **ours).log_likelihood
+    assert np.isclose(answer / n_rows, scikit_learn(2).score(X), atol=1e-8)
+    peers = {"scikit-learn": per_iteration(scikit_learn, steps)}
+    scripts = {
+        "mclust": MCLUST.format(model=model),
+        "Rmixmod": RMIXMOD.format(model=PEER_NAMES[model][1]),
+    }
+    for package, script in scripts.items():
+        found = run_r(package, script + R_DIFFERENCE, X=X, labels=labels, steps=steps)
+        if found and 0 < found["seconds"][0] < np.inf:
+            peers[package] = found["seconds"][0]
+    seconds = per_iteration(lambda n: mm.fit_block_mixture(X, max_iter=n, **ours), 5 * steps)
+    compare(
+        f"EM iteration, {model}, {n_rows:,} x {size}, K = {n_clusters}",
+        1e3 * seconds,
+        {name: 1e3 * value for name, value in peers.items()},
+        6 if (model, size) == ("VVV", 10) else 2,
+        "ms",
+    )
+
+
+def time_search():
+    X, labels = gaussians(10_000, 10, 8, 1.2)
+    fit, seconds = timed(lambda: mm.BlockGaussianMixture().fit(X))
+    peer = run_r("mclust", MCLUST_SEARCH, X=X)
+    assert fit.n_clusters_ == 8
+    assert not peer or fit.bic_ >= peer["bic"][0] - 0.1
+    compare(
+        "default search, 10,000 x 10", seconds, peer and {"mclust": peer["seconds"][0]}, 10, "s"
+    )
+    for n_rows, size, limit in (5_000, 100, 60), (100_000, 10, 120):
+        X, labels = gaussians(n_rows, size, 5, 4 / np.sqrt(size))
+        fit, seconds = timed(lambda X=X: mm.BlockGaussianMixture().fit(X))
+        figure = f"{seconds:.1f} s, ARI {adjusted_rand_score(labels, fit.labels_):.2f}"
+        report(f"default search, {n_rows:,} x {size}", figure, f"{limit} s", seconds < limit)
+
+
+def time_two_cores():
+    X, _ = gaussians(200_000, 10, 8, 1.0)
+    (one, slow), (two, fast) = (
+        timed(lambda n=n: mm.fit_block_mixture(X, range(1, 13), blocks="single", n_jobs=n))
+        for n in (1, 2)
+    )
+    assert one.table().equals(two.table())
+    compare("model grid on two cores, 200,000 x 10", fast, {"one core": slow}, 1.8, "s")
+
+
+def against_mclust(name, X):
+    """The default search's BIC, and how many of mclust's cells one block matches."""
+    peer = run_r("mclust", MCLUST_SEARCH, X=X)
+    if peer is None:
+        return np.empty(0), None
+    fit, seconds = timed(lambda: mm.fit_block_mixture(X, standardize=False))
+    gain, target = fit.bic - peer["bic"][0], BIC_GAINS.get(name, -0.1)
+    figure = f"{gain:+.1f}, in {seconds:.2f} s; mclust {peer['seconds'][0]:.2f} s"
+    report(f"BIC over mclust's best, {name}", figure, f"{target:g}", gain >= target)
+    table = mm.fit_block_mixture(X, range(1, 10), blocks="single", standardize=False).table()
+    cells = pd.MultiIndex.from_product([MODELS if X.shape[1] > 1 else "EV", range(1, 10)])
+    ours = table.set_index(["model", "n_components"]).bic.reindex(cells).to_numpy()
+    return (ours >= peer["table"] - 0.1)[~np.isnan(peer["table"])], peer["labels"]
+
+
+def real_data(folder):
+    matched, scores = [], {}
+    for path in sorted(folder.glob("*.csv")):
+        X = pd.read_csv(path).dropna()
+        classes = X.pop("label") if "label" in X else None
+        cells, peer_labels = against_mclust(path.stem, X.to_numpy(dtype=float))
+        matched += cells.tolist()
+        if classes is not None:
+            holed = X.mask(np.random.default_rng(0).random(X.shape) < 0.1)
+            found = [mm.fit_block_mixture(table).labels for table in (X, holed)] + [peer_labels]
+            row = [np.nan if f is None else adjusted_rand_score(classes, f) for f in found]
+            scores[path.stem] = row
+            report(f"ARI, {path.stem}", "{:.2f}; 10% missing {:.2f}; mclust {:.2f}".format(*row))
+    if matched:
+        share = np.mean(matched)
+        report("mclust's cells matched or beaten", f"{share:.1%}", "95%", share >= 0.95)
+    if scores:
+        ours, _, theirs = np.mean(list(scores.values()), axis=0)
+        report("mean ARI", f"{ours:.2f}; mclust {theirs:.2f}", "0.71", ours >= 0.71)
+
+
+def theorem_2(repeats=40):
+    """How often BIC recovers five blocks of 11 shuffled columns, with K known."""
+    for n_rows in (100, 300, 1_000, 3_000):
+        right = 0
+        for seed in range(repeats):
+            rng = np.random.default_rng(seed)
+            labels, X = rng.integers(3, size=n_rows), rng.standard_normal((n_rows, 11))
+            blocks = np.split(rng.permutation(11), [4, 7, 9, 10])
+            for k, block in ((k, block) for k in range(3) for block in blocks):
+                cells, size = np.ix_(labels == k, block), len(block)
+                X[cells] += rng.standard_normal((len(cells[0]), 1)) * rng.choice([-0.8, 0.8], size)
+                X[cells] = X[cells] * rng.uniform(0.5, 1.5, size) + rng.normal(0, 1.5, size)
+            right += mm.fit_block_mixture(X, 3).blocks == sorted(sorted(b.tolist()) for b in blocks)
+        target = "95%" if n_rows == 3_000 else ""
+        rate = right / repeats
+        report(f"true partition recovered, {n_rows:,} rows", f"{rate:.0%}", target, rate >= 0.95)
+
+
+def run(data: Path | None) -> None:
+    mm.fit_block_mixture(mm.datasets.load("iris"))
+    for shape in SHAPES:
+        for model in PEER_NAMES:
+            time_iterations(*shape, model)
+    time_search()
+    time_two_cores()
+    theorem_2()
+    if data is not None:
+        real_data(data)
