@@ -22,7 +22,7 @@ from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.category_kernel import CategoryKernel
 from mapmix.models.component import Component, Encoding, Learned, Learner
-from mapmix.models.concentration import best_factors
+from mapmix.models.concentration import FACTORS, best_factors
 from mapmix.models.data import Levels, Table, as_levels, level_values, unknown_level
 from mapmix.models.geometry import Quadratic
 from mapmix.models.independent_columns import IndependentColumns, draw_gamma
@@ -109,7 +109,8 @@ class CategoricalDirichlet(Component):
                 totals = NUMPY.log_rising(factor * widths, sizes).sum(axis=0)
                 return np.asarray(np.bincount(layout.columns, terms) - totals)
 
-            factors, penalty = best_factors(lambda grid: np.array([by_column(f) for f in grid]))
+            scores = np.array([by_column(factor) for factor in FACTORS.ravel()])
+            factors, penalty = best_factors(scores, sizes, widths, freedom=widths - 1)
             alpha = np.zeros(layout.used.shape)
             alpha[layout.used] = factors[layout.columns] * weak
             return Learned(replace(self, alpha=alpha), penalty)

@@ -18,7 +18,7 @@ from mapmix.arrays import Floats, Ints
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.component import Component, Encoding, Learned, Learner
-from mapmix.models.concentration import best_factors
+from mapmix.models.concentration import FACTORS, best_factors
 from mapmix.models.data import Table
 from mapmix.models.geometry import Quadratic
 from mapmix.models.independent_columns import IndependentColumns, draw_gamma, sizes_and_sums
@@ -71,14 +71,11 @@ class ExponentialGamma(Component):
             def rate_for(shape: Any) -> Any:
                 return np.maximum(shape / mean, least_rate) if self.rate is None else self.rate
 
-            def log_marginal(shapes: Floats) -> Floats:
-                shape = shapes[:, None, None]
-                by_column = _log_integral(sizes, sums, NUMPY, shape, rate_for(shape)).sum(axis=1)
-                return np.asarray(by_column.mean(axis=1))  # so that width cannot swamp the penalty
-
-            shape, penalty = best_factors(log_marginal) if self.shape is None else (self.shape, 0)
-            shape = np.broadcast_to(shape, len(mean))
-            return Learned(replace(self, shape=shape, rate=rate_for(shape)), penalty * len(mean))
+            shape, penalty = self.shape, 0.0
+            if shape is None:
+                scores = _log_integral(sizes, sums, NUMPY, FACTORS, rate_for(FACTORS)).sum(axis=1)
+                shape, penalty = best_factors(scores, sizes, weak_weight=1, shared=True)
+            return Learned(replace(self, shape=shape, rate=rate_for(shape)), penalty)
 
         return fitted
 

@@ -19,7 +19,7 @@ from mapmix.arrays import Floats, Ints
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.component import Component, Encoding, Learned, Learner
-from mapmix.models.concentration import best_factors
+from mapmix.models.concentration import FACTORS, best_factors
 from mapmix.models.data import Table
 from mapmix.models.geometry import Quadratic
 from mapmix.models.independent_columns import IndependentColumns, draw_gamma, sizes_and_sums
@@ -79,16 +79,12 @@ class PoissonGamma(Component):
         sizes, sums = sizes_and_sums(X, labels)
         overall = (sums.sum(axis=0) + 0.5) / len(X)
         mean = ((sums + overall) / (sizes + 1)).mean(axis=0)
-
-        def log_marginal(shapes: Floats) -> Floats:
-            shape = shapes[:, None, None]
-            return np.asarray(_log_integral(sizes, sums, NUMPY, shape, shape / mean).sum(axis=1))
-
         shape, penalty = self.shape, 0.0
-        if shape is None:
-            shape, penalty = (
-                best_factors(log_marginal) if self.rate is None else (self.rate * mean, 0)
-            )
+        if shape is None and self.rate is None:
+            scores = _log_integral(sizes, sums, NUMPY, FACTORS, FACTORS / mean).sum(axis=1)
+            shape, penalty = best_factors(scores, sizes, weak_weight=1 / mean)
+        elif shape is None:
+            shape = self.rate * mean
         rate = shape / mean if self.rate is None else self.rate
         return Learned(replace(self, shape=shape, rate=rate), penalty)
 
