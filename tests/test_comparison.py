@@ -61,6 +61,7 @@ def test_prior_of_the_number_of_clusters_is_drawn(post):
     np.testing.assert_allclose(heights[:3] * 40320, [5040, 13068, 13132])
 
 
+@pytest.mark.slow
 def test_density_curve_is_the_columns_marginal(post):
     ax = plots.density(post, "v")
     grid, heights = ax.lines[0].get_data()
@@ -70,3 +71,10 @@ def test_density_curve_is_the_columns_marginal(post):
     ax = plots.density(post, ["v", "$u"])
     ax.figure.canvas.draw()
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("v", r"\$u")
+
+
+def test_a_remote_row_does_not_flatten_the_density():
+    rows = np.append(np.random.default_rng(3).normal(size=60), 1e6)
+    ax = plots.density(mm.sample(rows, MODEL, draws=10, chains=1, seed=3, progress=False))
+    assert ax.get_xlim()[1] < 5
+    assert ax.get_xlabel() == "x0 (1 remote not shown)"

@@ -118,6 +118,7 @@ def test_density_integrates_to_one(prior):
     assert integrate.trapezoid(density * np.cosh(u), u) == pytest.approx(1, abs=1e-8)
 
 
+@pytest.mark.slow
 def test_band_of_one_cluster_is_that_of_a_normal_density():
     post = holding(EIGHT, mm.Mixture(WISHART, mm.FiniteDirichlet(1)), [[0] * 8])
     found = mm.predictive_density(post, [2.5], level=0.8, draws=1000)
@@ -135,6 +136,7 @@ def conjugate_draws(x):
     return rng.normal(x.sum() / kappa, np.sqrt(variances / kappa)), variances
 
 
+@pytest.mark.slow
 def test_missing_cells_are_integrated_out():
     frame, post = two_groups()
     y = np.linspace(-200, 260, 461)
@@ -171,6 +173,7 @@ def test_further_rows_follow_the_partition_prior(prior):
     assert weights[:, :2].mean(axis=0) == pytest.approx(next_row, abs=4 * 0.25 / np.sqrt(size))
 
 
+@pytest.mark.slow
 def test_simulated_rows_follow_the_predictive_densities():
     post = holding(EIGHT, mm.Mixture(WISHART, mm.CRP(3)), [[0] * 8, [0, 0, 1, 1, 1, 1, 1, 2]])
     grid = np.sinh(np.linspace(-6, 6, 2001))
@@ -225,6 +228,7 @@ def test_cluster_summary_keeps_the_columns_names():
 
 @given(scale=st.floats(1e-6, 1e6), shift=st.floats(-1e3, 1e3))
 @settings(derandomize=True, deadline=None, max_examples=15)
+@pytest.mark.slow
 def test_densities_are_in_the_units_of_the_data(scale, shift):
     draws, x = [[0, 0, 1, 1, 1, 1, 1, 2]], np.array([-1.0, 5.0])
     family = replace(WISHART, mu0=shift * scale, sigma0=0.5 * scale**2)
@@ -251,6 +255,7 @@ def test_loo_agrees_with_exact_refits(prior):
     np.testing.assert_allclose(pointwise_loo(post), refits, atol=4 * 0.6 / np.sqrt(3000))
 
 
+@pytest.mark.slow
 def test_compare_puts_the_right_prior_first():
     import arviz as az
 

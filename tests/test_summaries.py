@@ -85,7 +85,9 @@ def test_no_single_row_can_improve_an_estimate(loss):
         assert distances(moved, draws, loss).mean(axis=1).min() > estimate.expected_loss - 1e-12
 
 
-@pytest.mark.parametrize(("n_rows", "n_clusters"), [(3000, 12), (1500, 300)])
+@pytest.mark.parametrize(
+    ("n_rows", "n_clusters"), [(3000, 12), pytest.param(1500, 300, marks=pytest.mark.slow)]
+)
 def test_planted_partition_is_recovered(n_rows, n_clusters):
     truth, draws = noisy_draws(2, 30, n_rows, n_clusters, 0.1)
     assert mm.partition_distance(mm.point_estimate(draws), truth) == 0

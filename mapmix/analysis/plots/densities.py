@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 
 from mapmix.analysis.draws import evenly_spaced
 from mapmix.analysis.fitted import Fit, as_fit
-from mapmix.analysis.plots.rows import Columns, pick_columns
-from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, literal, point_style
+from mapmix.analysis.plots.rows import Columns, name_axes, pick_columns
+from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, point_style
 from mapmix.analysis.prediction import predictive_density
 from mapmix.arrays import Floats
-from mapmix.models.data import Table, level_values
+from mapmix.models.data import Table
 
 _GREY, _DRAWS = "#C8C8C8", 300
-_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small", "ncols": 3, "loc": (0, 1.01)}
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small", "ncols": 3, "loc": "lower right"}
 
 
 def density(
@@ -34,9 +34,9 @@ def density(
         _draw_curve(ax, fit, picked[0], level)
     else:
         _draw_contours(ax, fit, picked)
-    if posterior.data.levels and 0 < len(levels := posterior.data.levels[picked[0]]) <= 20:
-        ax.set_xticks(level_values(levels), [literal(level) for level in levels])
-    ax.set_xlabel(literal(fit.columns[picked[0]]))
+    name_axes(ax, posterior.data.select(picked))
+    if remote := int((~np.isnan(fit.observed[:, picked[0]])).sum()) - len(_seen(fit, picked[0])):
+        ax.set_xlabel(f"{ax.get_xlabel()} ({remote:,} remote not shown)")
     return ax
 
 
@@ -47,8 +47,11 @@ def _with_gaps(fit: Fit, columns: list[int], values: Floats) -> Floats:
 
 
 def _seen(fit: Fit, column: int) -> Floats:
+    """The column's values, without those so remote that they would flatten the picture."""
     values = fit.observed[:, column]
-    return values[~np.isnan(values)]
+    low, high = np.nanquantile(values, [0.02, 0.98], method="nearest")
+    reach = 3 * (high - low) or np.inf
+    return np.asarray(values[(values >= low - reach) & (values <= high + reach)])
 
 
 def _supports(fit: Fit, column: int, values: Floats) -> bool:
@@ -77,19 +80,19 @@ def _draw_curve(ax: Axes, fit: Fit, column: int, level: float) -> None:
     found: Any = predictive_density(
         fit.posterior, rows, level=level, draws=fit.affordable(None, _DRAWS)
     )
-    band = f"{100 * level:g}% credible band"
+    band = f"{100 * level:g}% band"
     if discrete:
         seen, counts = np.unique(values, return_counts=True)
         ax.bar(seen, counts / len(values), color=_GREY, label="data")
-        ax.plot(grid, found.density, "o", markersize=3, color=blue, label="posterior predictive")
+        ax.plot(grid, found.density, "o", markersize=3, color=blue, label="predictive")
         ax.vlines(grid, found.lower, found.upper, color=blue, alpha=0.6, label=band)
     else:
         bins = int(np.clip(2 * len(values) ** 0.5, 10, 120))
         ax.hist(values, bins, density=True, histtype="stepfilled", color=_GREY, label="data")
-        ax.plot(grid, found.density, color=blue, label="posterior predictive")
+        ax.plot(grid, found.density, color=blue, label="predictive")
         ax.fill_between(grid, found.lower, found.upper, color=blue, alpha=0.3, lw=0, label=band)
     ax.set_ylabel("probability" if discrete else "density")
-    ax.legend(**_LEGEND)
+    ax.legend(bbox_to_anchor=(1, 1), **_LEGEND)
 
 
 def _draw_contours(ax: Axes, fit: Fit, columns: list[int]) -> None:
@@ -106,5 +109,5 @@ def _draw_contours(ax: Axes, fit: Fit, columns: list[int]) -> None:
         look: dict[str, Any] = {"colors": INK, "linewidths": 1, "linestyles": dashes}
         lines = ax.contour(x, y, heights.reshape(x.shape), [height], **look)
         key += lines.legend_elements()[0]
-    ax.legend(key, ["50%", "80%", "95% of new rows"], **_LEGEND)
-    ax.set_ylabel(literal(fit.columns[columns[1]]))
+    ax.legend(key, ["50%", "80%", "95% of new rows"], bbox_to_anchor=(1, 1), **_LEGEND)
+    ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))

@@ -1,6 +1,8 @@
 """Scatter plots of the rows, coloured by cluster."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,11 +12,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from mapmix.analysis.draws import as_draws, cluster_numbers, rows_by_cluster
+from mapmix.analysis.fitted import Fit
 from mapmix.analysis.losses import aligned_labels
 from mapmix.analysis.plots import style
 from mapmix.analysis.uncertainty import chosen_estimate, membership
 from mapmix.arrays import Floats, Ints
-from mapmix.models.data import Table, as_table
+from mapmix.inference.results import Posterior
+from mapmix.models.data import Table, as_table, level_values
 
 Columns = Sequence[int | str] | int | str | None
 LONGEST_LEGEND = 10  # past this the colours repeat, and names go on the clusters themselves
@@ -40,10 +44,11 @@ def _plane(table: Table, labels: Ints, columns: Columns) -> Table:
     picked = pick_columns(table, labels, columns, 2)
     if len(picked) > 2:
         raise ValueError("this plot shows one or two columns; mm.plots.pairs shows more")
-    values, names = table.values[:, picked], tuple(table.columns[j] for j in picked)
-    if len(picked) == 1:
-        return Table(np.column_stack([values, np.arange(len(values))]), (*names, "row"))
-    return Table(values, names)
+    plane = table.select(picked)
+    if len(picked) == 2:
+        return plane
+    values = np.column_stack([plane.values, np.arange(len(plane.values))])
+    return replace(plane, values=values, columns=(*plane.columns, "row"))
 
 
 def _shown_rows(labels: Ints, about: int) -> list[Ints]:
@@ -94,11 +99,18 @@ def _write_names(ax: Axes, points: Floats, shown: list[Ints], names: Any) -> Non
             ax.text(x, y, name, ha="center", va="center", size="small", path_effects=halo)
 
 
-def _name_axes(ax: Axes, plane: Table) -> None:
-    ax.set(xlabel=style.literal(plane.columns[0]), ylabel=style.literal(plane.columns[1]))
+def name_axes(ax: Axes, table: Table) -> None:
+    """Give the x and y axes the names of the columns and, for categories, of their levels."""
+    for axis, column, levels in zip_longest((ax.xaxis, ax.yaxis), table.columns, table.levels):
+        if column is not None:
+            axis.set_label_text(style.literal(column))
+        if levels and len(levels) <= 20:
+            axis.set_ticks(level_values(levels), [style.literal(level) for level in levels])
 
 
 def _data_of(result: Any, X: Any) -> Table:
+    if X is None and isinstance(result, Posterior):  # filled-in cells suit one partition only
+        return replace(result.data, values=Fit(result).observed)
     if X is None and not hasattr(result, "model"):
         raise ValueError("these labels come without their data; pass the table as X")
     return as_table(
@@ -131,7 +143,7 @@ def uncertainty(
         ax.legend(handles=_key(names), title="cluster", frameon=False, loc=(1.01, 0.3))
     else:
         _write_names(ax, plane.values, shown, names)
-    _name_axes(ax, plane)
+    name_axes(ax, plane)
     ax.set_title("Larger points are likelier to belong to another cluster", size="medium")
     return ax
 
@@ -153,7 +165,7 @@ def pairs(X: Any, estimate: Any, *, columns: Columns = None, ax: Any = None) -> 
     table = as_table(X, getattr(estimate, "model", None), allow_missing=True)
     names, labels = cluster_numbers(estimate, len(table.values))
     picked = pick_columns(table, labels, columns, 6)
-    table = Table(table.values[:, picked], tuple(table.columns[j] for j in picked))
+    table = table.select(picked)
     size, shown = len(table.columns), _shown_rows(labels, 3000)
     axes = _grid(ax, size, size, max(1.6, 4.5 / size), layout="constrained")
     for (i, j), panel in np.ndenumerate(axes):
@@ -204,6 +216,6 @@ def estimates(comparison: Any, *, X: Any = None, columns: Columns = None, ax: An
         labels = aligned_labels(estimate, reference)
         _scatter(style.axes_or_new(panel), plane.values, _shown_rows(labels, 5000))
         panel.set_title(f"{style.literal(name)}, K = {len(np.unique(labels))}", size="medium")
-        _name_axes(panel, plane)
+        name_axes(panel, plane)
         panel.label_outer()
     return axes
