@@ -9,7 +9,7 @@ A large table is searched on a random part of its rows, and the winner is grown 
 """
 
 from dataclasses import replace
-from itertools import islice
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from mapmix.inference.climbing import climb
 from mapmix.inference.clusters import UNASSIGNED
 from mapmix.inference.local_search import LocalSearch
 from mapmix.inference.partition import Partition
-from mapmix.inference.starts import N_RECIPES, rough_partitions, without_copies
+from mapmix.inference.starts import RECIPES, RoughPartitions, without_copies
 from mapmix.models.component import Learned
 from mapmix.models.data import as_labels
 from mapmix.models.mixture import Mixture
@@ -51,14 +51,14 @@ def fitted_to(X: Floats, model: Mixture, labels: Ints) -> Mixture:
 
 
 def prepare(
-    X: Floats, model: Mixture, rng: np.random.Generator, n_tries: int = N_RECIPES
+    X: Floats, model: Mixture, rng: np.random.Generator, n_tries: int = len(RECIPES)
 ) -> Prepared:
     """``model`` has been through ``for_table``. Learning always makes the full number of tries."""
     learning = bool(model.component.left_out)
     rows = rng.permutation(len(X))
     size = min(len(X), _ROWS_SEARCHED)
     search = _Search(X[rows[:size]], model, rng)
-    candidates = search.from_scratch(N_RECIPES if learning else n_tries)
+    candidates = search.from_scratch(len(RECIPES) if learning else n_tries)
     while size < len(X):
         # The last step takes what is left, rather than leave a sliver for one more.
         size = len(X) if 2 * _GROWTH * size > len(X) else _GROWTH * size
@@ -79,17 +79,23 @@ class _Search:
             self.kept = without_copies(model.component.features(X))
         self.X = X[self.kept]
         self.learner = model.component.learner(self.X) if self.learning else None
-        possible = model.partition_prior.log_v(len(self.X), np.arange(1, min(len(self.X), 12) + 1))
-        self.most_clusters = np.isfinite(possible).sum()
 
     def from_scratch(self, n_tries: int) -> list[_Candidate]:
-        rough = rough_partitions(self.model.component.features(self.X), self.rng)
-        tries = [np.minimum(each, self.most_clusters - 1) for each in islice(rough, n_tries)]
-        found = _best_first([self._improved(self._scored(labels), 10) for labels in tries])
+        rough = RoughPartitions(self.model.component.features(self.X), self.rng)
+        found = _best_first([self._tried(rough, *each) for each in islice(cycle(RECIPES), n_tries)])
+        tried = max(n_clusters for n_clusters, _ in RECIPES)
+        while self.learning and found[0].labels.max() >= 2 * tried // 3 and tried < len(self.X) / 6:
+            tried *= 2  # so many clusters suggest more, which wide learned clusters would hide
+            found = _best_first([*found, self._tried(rough, tried, None)])
         for place in range(min(_FINALISTS, len(found)) if self.learning else 0):
             for _ in range(3):
                 found[place] = self._improved(found[place], 40)
         return [self._with_all_rows(each) for each in _best_first(found)]
+
+    def _tried(self, rough: RoughPartitions, n_clusters: int, axes: slice | None) -> _Candidate:
+        counts = np.arange(1, min(n_clusters, len(self.X)) + 1)
+        allowed = np.isfinite(self.model.partition_prior.log_v(len(self.X), counts)).sum()
+        return self._improved(self._scored(rough(allowed, axes)), 10)
 
     def grown(self, earlier: _Candidate) -> _Candidate:
         """Place the further rows, which follow the earlier ones, then look for finer clusters."""

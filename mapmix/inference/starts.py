@@ -1,7 +1,6 @@
 """Rough partitions from which to search, and the rows on which to do it."""
 
-from collections.abc import Iterator
-from itertools import cycle
+from functools import cached_property
 
 import numpy as np
 
@@ -9,29 +8,35 @@ from mapmix.arrays import Floats, Ints
 from mapmix.models.column_scales import column_scales
 from mapmix.models.data import as_labels
 
-# (clusters, whitened). Too many clusters comes first: merging is easier than splitting.
-_RECIPES = (
-    (12, False), (6, True), (5, False), (1, False), (3, False), (3, True), (8, False), (2, False),
-    (12, True), (4, True),
+# How many clusters, and on which principal axes, whitened; None is the standardised columns.
+# Too many clusters comes first, since merging is easier than splitting.
+_ALL, _AFTER_SIZE, _THINNEST = slice(None), slice(1, 3), slice(-1, None)
+RECIPES = (
+    (12, None), (6, _ALL), (5, None), (1, None), (3, None), (4, _AFTER_SIZE), (3, _ALL),
+    (8, None), (2, None), (12, _ALL), (3, _THINNEST),
 )  # fmt: skip
-N_RECIPES = len(_RECIPES)
 _FARTHEST = 6.0  # standard deviations; a wilder cell would decide every distance
 
 
-def rough_partitions(features: Floats, rng: np.random.Generator) -> Iterator[Ints]:
-    """k-means without end, on standardised columns and on whitened ones.
+class RoughPartitions:
+    """k-means on several views of the rows, none of which depends on the columns' units.
 
-    Whitening shows thin clusters that lie side by side. Neither depends on the columns' units.
+    Whitening shows thin clusters that lie side by side, and leaving out the first axis shows
+    clusters that differ in shape where most of the variation is in size.
     """
-    standardised = np.clip(column_scales(features).standardise(features), -_FARTHEST, _FARTHEST)
-    standardised -= standardised.mean(axis=0)
-    whitened = None
-    for n_clusters, whiten in cycle(_RECIPES):
-        if whiten and whitened is None:
-            left, lengths, _ = np.linalg.svd(standardised, full_matrices=False)
-            whitened = left * np.sqrt(len(left)) * (lengths > 1e-6 * lengths[0])
-        points = whitened if whiten and whitened is not None else standardised
-        yield _k_means(points, min(n_clusters, max(1, len(points) // 3)), rng)
+
+    def __init__(self, features: Floats, rng: np.random.Generator) -> None:
+        clipped = np.clip(column_scales(features).standardise(features), -_FARTHEST, _FARTHEST)
+        self.standardised, self.rng = clipped - clipped.mean(axis=0), rng
+
+    @cached_property
+    def whitened(self) -> Floats:
+        left, lengths, _ = np.linalg.svd(self.standardised, full_matrices=False)
+        return np.asarray(left[:, lengths > 1e-6 * lengths[0]] * np.sqrt(len(left)))
+
+    def __call__(self, n_clusters: int, axes: slice | None = None) -> Ints:
+        points = self.standardised if axes is None else self.whitened[:, axes]
+        return _k_means(points, min(n_clusters, max(1, len(points) // 3)), self.rng)
 
 
 def _k_means(points: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:
