@@ -124,6 +124,9 @@ CASES = {
     ),
     "NIW": Case(mm.NormalInverseWishart(0.2, 0.2, 1.5, SIGMA0), REALS, wishart_identity),
     "Diagonal": Case(mm.DiagonalNormal(0.2, 0.2, 1.5, [1, 0.8]), REALS, diagonal_identity),
+    "Blocks": Case(
+        mm.BlockDiagonalNIW(0.2, 0.2, 1.5, SIGMA0, blocks=[[0], [1]]), REALS, diagonal_identity
+    ),
     "Poisson": Case(
         mm.PoissonGamma([1.5, 0.8], [0.4, 0.2]),
         COUNTS,

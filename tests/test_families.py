@@ -228,3 +228,34 @@ def test_learned_defaults_find_planted_clusters_and_leave_a_single_one_whole(nam
     best = mm.find_map(X, family, seed=0)
     assert best.n_clusters == n_clusters
     assert adjusted_rand_score(labels, best.labels) > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_levels", "d", "common"), [(2, 50, 0.97), (5, 12, 0.2), (4, 3, 0.25)])
+def test_the_posterior_does_not_scatter_one_population_of_categories(n_levels, d, common):
+    shares = [common] + [(1 - common) / (n_levels - 1)] * (n_levels - 1)
+    X = np.random.default_rng(0).choice(n_levels, size=(300, d), p=shares)
+    post = mm.sample(X, mm.CategoricalDirichlet(), draws=300, chains=1, seed=0, progress=False)
+    assert post.largest_share.mean() > 0.85
+    assert mm.point_estimate(post).labels.max() == 0
+
+
+@pytest.mark.slow
+def test_a_mixed_table_with_text_and_gaps_is_clustered_saved_and_predicted(tmp_path):
+    rng, second = np.random.default_rng(0), np.arange(120) >= 60
+    people = pd.DataFrame(
+        {
+            "height": rng.normal(np.where(second, 1.9, 1.5), 0.05),
+            "eyes": np.where(second, "brown", rng.choice(["blue", "green"], 120)),
+            "visits": rng.poisson(np.where(second, 15, 1)).astype(float),
+            "size": pd.Categorical(np.where(second, "L", "S"), categories=["S", "M", "L"]),
+        }
+    )
+    people.loc[3, "eyes"] = people.loc[70, "visits"] = people.loc[80, "size"] = np.nan
+    family = mm.Product({columns: type(part)() for columns, part in MIXED.items()})
+    mm.save(mm.sample(people, family, draws=100, seed=0, progress=False), tmp_path / "fit.nc")
+    post = mm.load(tmp_path / "fit.nc")
+    np.testing.assert_array_equal(mm.point_estimate(post).labels, second)
+    assert post.data.cells()[80, 3] == "L"
+    new = pd.DataFrame({"size": ["L"], "visits": [np.nan], "eyes": ["brown"], "height": [np.nan]})
+    assert mm.cluster_probabilities(post, new)[0, 1] > 0.9

@@ -22,7 +22,7 @@ from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.category_kernel import CategoryKernel
 from mapmix.models.component import Component, Encoding, Learned, Learner
-from mapmix.models.concentration import FACTORS, best_factors
+from mapmix.models.concentration import FACTORS, best_factors, shows_one_cluster
 from mapmix.models.data import Levels, Table, as_levels, level_values, unknown_level
 from mapmix.models.geometry import Quadratic
 from mapmix.models.independent_columns import IndependentColumns, draw_gamma
@@ -113,6 +113,12 @@ class CategoricalDirichlet(Component):
             factors, penalty = best_factors(scores, sizes, widths, freedom=widths - 1)
             alpha = np.zeros(layout.used.shape)
             alpha[layout.used] = factors[layout.columns] * weak
+            if shows_one_cluster(sizes):
+                # Halfway to even shares, or rows with rare levels would start clusters cheaply.
+                # The partition keeps its score, to compete with those that show more clusters.
+                penalty += _log_integral(sizes[:, 0], counts, NUMPY, alpha, layout).sum()
+                alpha = (alpha + layout.used * factors[:, None]) / 2
+                penalty -= _log_integral(sizes[:, 0], counts, NUMPY, alpha, layout).sum()
             return Learned(replace(self, alpha=alpha), penalty)
 
         return fitted if self.alpha is None else lambda labels: Learned(self, 0.0)

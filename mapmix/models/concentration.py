@@ -26,6 +26,10 @@ _SMALLEST_CLUSTER = 5  # rows; fewer are strays, which say little about how clus
 _LONE_WEIGHT = 0.25  # rows
 
 
+def shows_one_cluster(sizes: Floats) -> bool:
+    return bool((sizes >= _SMALLEST_CLUSTER).sum() == 1)
+
+
 def best_factors(
     log_marginals: Floats, sizes: Floats, weak_weight: Any, freedom: Any = 1, shared: bool = False
 ) -> tuple[Floats, float]:
@@ -41,7 +45,7 @@ def best_factors(
     columns = np.arange(scores.shape[1])
     best = np.full(len(columns), scores.sum(axis=1).argmax()) if shared else scores.argmax(axis=0)
     used = best
-    if (sizes >= _SMALLEST_CLUSTER).sum() == 1:
+    if shows_one_cluster(sizes):
         used = np.minimum(best, np.searchsorted(_LOG_FACTORS, np.log(_LONE_WEIGHT / weak_weight)))
     log_hyperprior = (scores[best, columns] - log_marginals[used, columns]).sum()
     return np.exp(_LOG_FACTORS[used]), float(log_hyperprior)
