@@ -63,7 +63,7 @@ def test_a_cell_outside_the_support_is_named(family, cell):
         (lambda: mm.CategoricalDirichlet(levels=["a", "a"]), "levels must be distinct"),
         (lambda: mm.CategoricalDirichlet(levels=3), "levels must be a list"),
         (lambda: fitted(mm.CategoricalDirichlet([1, 1, 1]), [0, 1]), "'x0' has 2"),
-        (lambda: fitted(mm.CategoricalDirichlet(), np.arange(10_001)), "the limit is 10,000"),
+        (lambda: fitted(mm.CategoricalDirichlet(), np.arange(1001)), "the limit is 1,000"),
         (lambda: mm.Product([mm.Normal()]), "needs a dict"),
         (lambda: mm.Product({"a": mm.Normal}), "'a' needs a family"),
         (lambda: fitted(mm.Product({0: mm.Normal()}), PEOPLE), r"leaves out .*'eyes', 'visits'"),
@@ -118,7 +118,7 @@ def test_new_rows_are_coded_with_the_fitted_levels():
 
 
 def test_a_number_is_a_level_rather_than_a_position_where_levels_look_like_numbers():
-    family = fitted(mm.CategoricalDirichlet(), ["1", "2", "3+"])
+    family = fitted(mm.CategoricalDirichlet(), ["1", 2, "2", "3+"])
     np.testing.assert_array_equal(as_table([2.0, 1.0], family).values.ravel(), [1, 0])
 
 

@@ -129,7 +129,7 @@ def _content(value: Any, callers: tuple[Any, ...], names: tuple[str, ...] = ()) 
         return value.dtype.str, value.shape, value.tobytes()
     if isinstance(value, tuple):
         return tuple(_content(each, within, names) for each in value)
-    return repr(value)
+    return value if callable(value) else repr(value)
 
 
 def _names(code: types.CodeType) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ from mapmix.models.data import Levels, Table, as_levels, level_values, unknown_l
 from mapmix.models.geometry import Quadratic
 from mapmix.models.independent_columns import IndependentColumns, draw_gamma
 
-MOST_LEVELS = 10_000  # in one column
+MOST_LEVELS = 1000  # in one column; the MAP search holds an indicator of each for every row
 
 
 @dataclass(frozen=True, eq=False, repr=False)

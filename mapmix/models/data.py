@@ -146,7 +146,9 @@ def _read_categories(cells: Any, column: str, levels: Levels) -> tuple[Floats, L
 
     codes, distinct = pd.factorize(cells)
     found: list[Any] = [_as_level(cell) for cell in distinct.tolist()]
-    levels = levels or tuple(sorted(as_levels(dict.fromkeys(found))))
+    if not levels:
+        has_text = any(isinstance(cell, str) for cell in found)
+        levels = tuple(sorted(set(map(str, found) if has_text else found)))
     value_of: dict[Any, float] = dict(zip(levels, level_values(levels), strict=True))
     if not _is_text(levels):
         found = [cell if _number(cell) is None else _number(cell) for cell in found]
