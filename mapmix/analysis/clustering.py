@@ -1,6 +1,6 @@
 """The whole Bayesian analysis of a table in one call, shared by the estimator and the command."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mapmix.inference.em.result import NO_CLUSTER, labels_from
 from mapmix.inference.map_search import find_map
 from mapmix.inference.results import Estimate, Posterior
 from mapmix.inference.sampling import sample
+from mapmix.models.arguments import positive
 from mapmix.models.columns import ColumnScreen, screen_columns
 from mapmix.models.component import Component
 from mapmix.models.data import CellError, Table, as_table
@@ -92,13 +93,14 @@ class Clustering:
         )
 
     def _new_rows(self, X: Any) -> tuple[Floats, Bools]:
-        table = as_table(X, allow_missing=True)
+        names = tuple(map(str, getattr(X, "columns", self.columns)))
+        if names != self.columns and sorted(names) == sorted(self.columns):
+            order = [names.index(name) for name in self.columns]
+            X = X.select(order) if isinstance(X, Table) else X[[X.columns[j] for j in order]]
+        table = as_table(X, self.posterior and self.posterior.model, allow_missing=True)
         if len(table.columns) != len(self.columns):
             raise ValueError(f"X has {len(table.columns)} columns; the fit has {len(self.columns)}")
-        if table.columns != self.columns and sorted(table.columns) == sorted(self.columns):
-            order = [table.columns.index(name) for name in self.columns]
-            table = Table(table.values[:, order], self.columns)
-        kept = kept_columns(table, self.screen)
+        kept = replace(table, columns=self.columns).select(self.screen.kept)
         if self.posterior is not None:
             self.posterior.model.for_table(kept)  # Here an error still has the user's row numbers.
         used = _rows_with_values(table, self.screen)
@@ -121,6 +123,7 @@ def cluster(
     model: Mixture | Component | None = None,
     *,
     estimate: str = "map",
+    certify: float | None = None,
     draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
@@ -132,23 +135,28 @@ def cluster(
 
     Wholly empty rows are left out. Where a covariance is to be learned, so are constant and
     linearly dependent columns. ``estimate`` may label the rows by "best-visited", "vi" or "binder"
-    in place of the MAP. The other arguments are those of ``mm.sample``.
+    in place of the MAP. ``certify`` is the seconds to spend on proving the MAP, if the table is
+    within reach of ``mm.certify_map``. The other arguments are those of ``mm.sample``.
 
     >>> import mapmix as mm
     >>> mm.cluster(mm.datasets.load("faithful"), draws=100, seed=1).labels[:6]
     array([0, 1, 0, 1, 0, 1])
     """
-    table, model = as_table(X, allow_missing=True), as_mixture(model)
+    model = as_mixture(model)
+    table = as_table(X, model, allow_missing=True)
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")
+    certify = None if certify is None else positive("certify", certify)
     if np.isnan(table.values).all():
         raise ValueError("every cell is missing, so there is nothing to cluster")
     screen = screen_for(table, model.component)
-    kept, used = kept_columns(table, screen), _rows_with_values(table, screen)
-    post, best = None, None
+    kept, used = table.select(screen.kept), _rows_with_values(table, screen)
+    post: Posterior | None = None
+    best: Estimate | None = None
+    proof: list[str] = []
     labels, probabilities = np.zeros(used.sum(), np.int64), np.ones((used.sum(), 1))
     if screen.kept:
-        rows = Table(np.ascontiguousarray(kept.values[used]), kept.columns)
+        rows = replace(kept, values=kept.values[used])
         rng = np.random.default_rng(seed)
         run: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "n_jobs": n_jobs}
         try:
@@ -159,6 +167,8 @@ def cluster(
         if post.labels.size == 0:
             raise KeyboardInterrupt
         best = find_map(post.data, post.model, start=post, seed=rng)
+        if certify is not None:
+            best, proof = _certified(best, post.data, certify, rng)
         found = {"map": best, "best-visited": post.best_visited}
         labels = (found.get(estimate) or point_estimate(post, estimate)).labels
         probabilities = membership(post, labels)
@@ -170,20 +180,36 @@ def cluster(
         probabilities=among_all_rows(probabilities, used, np.nan),
         posterior=post,
         best=best,
-        notes=screen.notes(table.columns) + _notes(kept, used, post),
+        notes=(*screen.notes(table.columns), *_notes(kept, used, post), *proof),
     )
+
+
+def _certified(
+    best: Estimate, table: Table, seconds: float, rng: np.random.Generator
+) -> tuple[Estimate, list[str]]:
+    """The better of the search's partition and the proof's, and what was proved."""
+    from mapmix.inference.exact.certify import certify_map
+
+    try:
+        proof = certify_map(table, best.model, seconds, seed=rng)
+    except ValueError as beyond_reach:
+        return best, [f"The MAP was not proved: {beyond_reach}"]
+    gap = proof.upper_bound - max(best.log_joint, proof.log_joint)
+    verdict = f"The MAP is proved, by {proof.method}: no partition scores higher under this prior."
+    if gap > proof.tolerance:
+        bound = f", but no partition scores more than {gap:.3g} higher" if gap < np.inf else ""
+        verdict = f"The MAP was not proved in {seconds:g} seconds{bound}."
+    return proof if proof.log_joint > best.log_joint - proof.tolerance else best, [verdict]
 
 
 def screen_for(table: Table, component: Component) -> ColumnScreen:
     """A given vector or matrix fixes the columns, and only a learned covariance can collapse."""
     given = [value for value in component.hyperparameters.values() if value is not None]
-    if "sigma0" in component.left_out and all(np.ndim(value) == 0 for value in given):
+    if "sigma0" in component.left_out and all(
+        np.isscalar(value) or getattr(value, "ndim", 1) == 0 for value in given
+    ):
         return screen_columns(table.values)
     return ColumnScreen(tuple(range(len(table.columns))))
-
-
-def kept_columns(table: Table, screen: ColumnScreen) -> Table:
-    return Table(table.values[:, list(screen.kept)], tuple(table.columns[j] for j in screen.kept))
 
 
 def _rows_with_values(table: Table, screen: ColumnScreen) -> Bools:

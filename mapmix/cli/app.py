@@ -110,7 +110,8 @@ def check(
         Model,
         typer.Option(
             metavar="NAME",
-            help="The boundaries that count: niw (quadratic), nig (elliptic) or normal (flat).",
+            help="The boundaries that count: niw (quadratic), nig (elliptic), normal (flat), "
+            "or those of fit's other Bayesian models.",
         ),
     ] = Model.NIW,
     column: option.Columns = None,

@@ -6,18 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mapmix.analysis.clustering import kept_columns, screen_for
+from mapmix.analysis.clustering import screen_for
 from mapmix.analysis.separation import separability
 from mapmix.cli import files
-from mapmix.cli.methods import mixture_for
+from mapmix.cli.methods import mixture_for, table_for
 from mapmix.cli.options import Method, Model, Source
 from mapmix.cli.summary import column_facts, print_summary
 from mapmix.cli.terminal import say
-from mapmix.models.data import Table, as_table
 from mapmix.report.boundaries import pair_table
 from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Column, Sheet
-from mapmix.tables.selection import choose_columns, find_column, measurements
+from mapmix.tables.selection import find_column
 
 _LABEL_NAMES = ("cluster", "label", "labels", "class", "classification")
 
@@ -31,17 +30,16 @@ def run_check(
     else:
         given = _labels_in_sheet(sheet, labels)
         exclude = [*exclude, given.name]
-    selection = choose_columns(sheet, columns, exclude)
     with files.cells_located_in(sheet):
-        table = as_table(measurements(sheet, selection.used), allow_missing=True)
+        table, selection = table_for(model, sheet, columns, exclude)
         mixture.for_table(table)
     screen = screen_for(table, mixture.component)
-    kept = kept_columns(table, screen) if screen.kept else table
+    kept = table.select(screen.kept) if screen.kept else table
     names = _cluster_names(given)
     usable = ~np.isnan(kept.values).any(axis=1) & [not is_missing(cell) for cell in given.cells]
     if not usable.any():
         raise ValueError("no row has both a label and a value in every column")
-    result = separability(Table(kept.values[usable], kept.columns), names[usable], mixture)
+    result = separability(replace(kept, values=kept.values[usable]), names[usable], mixture)
 
     notes = [*sheet.notes, *selection.notes, *screen.notes(table.columns)]
     if not usable.all():

@@ -7,21 +7,18 @@ from pathlib import Path
 
 from mapmix.analysis.clustering import Clustering
 from mapmix.cli import files
-from mapmix.cli.methods import check_options, fit_table
+from mapmix.cli.methods import check_options, fit_table, table_for
 from mapmix.cli.options import Method, Source
 from mapmix.cli.summary import column_facts, print_summary
 from mapmix.cli.terminal import say, status
-from mapmix.models.data import as_table
 from mapmix.report.bayesian import bayesian_findings
 from mapmix.report.content import counted
 from mapmix.report.em import em_findings
 from mapmix.report.page import write_report
 from mapmix.storage.netcdf import save
-from mapmix.tables.selection import choose_columns, measurements
 from mapmix.tables.writing import write_rows
 
 LABELS, FIT, REPORT = "labels.csv", "fit.nc", "report.html"
-MOST_COLUMNS = 1000
 _CELLS_WORTH_A_STATUS = 20_000
 
 
@@ -38,13 +35,8 @@ def run_fit(
     outputs = [out / LABELS, out / FIT, out / REPORT][: 2 + with_report]
     files.check_outputs(outputs, [Path(source.data)])
     sheet = files.open_sheet(source)
-    selection = choose_columns(sheet, columns, exclude)
-    if len(selection.used) > MOST_COLUMNS:
-        raise ValueError(
-            f"there are {len(selection.used):,} columns; the limit is {MOST_COLUMNS:,}"
-        )
     with files.cells_located_in(sheet):
-        table = as_table(measurements(sheet, selection.used), allow_missing=True)
+        table, selection = table_for(method.model, sheet, columns, exclude)
         progress = status if table.values.size > _CELLS_WORTH_A_STATUS else lambda _: None
         progress(
             f"Fitting {len(table.values):,} rows of {counted(len(table.columns), 'column')}..."

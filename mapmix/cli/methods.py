@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -13,13 +14,28 @@ from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.sampling import ChainsDisagreeWarning
 from mapmix.models.data import Table
 from mapmix.models.mixture import Mixture
+from mapmix.tables.reading import Sheet
+from mapmix.tables.selection import (
+    Selection,
+    as_model_sees,
+    choose_columns,
+    is_yes_or_no,
+    repeats_its_values,
+)
 
 _FAMILIES = {
     Model.NIW: "NormalInverseWishart",
     Model.NIG: "NormalInverseGamma",
     Model.NORMAL: "Normal",
+    Model.DIAGONAL: "DiagonalNormal",
+    Model.BLOCK_NIW: "BlockDiagonalNIW",
+    Model.POISSON: "PoissonGamma",
+    Model.BERNOULLI: "BernoulliBeta",
+    Model.EXPONENTIAL: "ExponentialGamma",
+    Model.CATEGORICAL: "CategoricalDirichlet",
 }
 _PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor", Prior.MFM: "MFM"}
+MOST_COLUMNS = 1000
 _EM_OPTIONS = ("clusters", "covariance", "criterion")
 
 
@@ -31,8 +47,6 @@ def check_options(method: Method) -> None:
             raise ValueError(f"--{name} is for {kind}, not --model {method.model}")
     if method.prior == Prior.MFM and method.alpha is not None:
         raise ValueError("--alpha is for --prior crp or pitman-yor, not mfm")
-    if method.certify is not None and not method.certify > 0:
-        raise ValueError(f"--certify must be a positive number of seconds, not {method.certify}")
 
 
 def mixture_for(method: Method) -> Mixture:
@@ -40,6 +54,20 @@ def mixture_for(method: Method) -> Mixture:
         raise ValueError(f"--model must be a Bayesian one here: {', '.join(_FAMILIES)}")
     prior = getattr(mm, _PRIORS[method.prior or Prior.CRP])(**_given(alpha=method.alpha))
     return Mixture(getattr(mm, _FAMILIES[method.model])(), prior)
+
+
+def table_for(
+    model: Model, sheet: Sheet, columns: Sequence[str], exclude: Sequence[str]
+) -> tuple[Table, Selection]:
+    """The columns that suit the model, as it will see them."""
+    usable_text = {Model.CATEGORICAL: repeats_its_values, Model.BERNOULLI: is_yes_or_no}
+    selection = choose_columns(sheet, columns, exclude, usable_text.get(model))
+    if len(selection.used) > MOST_COLUMNS:
+        raise ValueError(
+            f"there are {len(selection.used):,} columns; the limit is {MOST_COLUMNS:,}"
+        )
+    component = None if model in BY_EM else mixture_for(Method(model)).component
+    return as_model_sees(sheet, selection.used, component), selection
 
 
 def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMixtureFit:
@@ -59,6 +87,7 @@ def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMi
             table,
             mixture_for(method),
             estimate=str(method.estimate or "map"),
+            certify=method.certify,
             n_jobs=n_jobs,
             seed=method.seed,
             **_given(draws=method.draws, chains=method.chains),

@@ -11,6 +11,12 @@ class Model(StrEnum):
     NIW = "niw"
     NIG = "nig"
     NORMAL = "normal"
+    DIAGONAL = "diagonal"
+    BLOCK_NIW = "block-niw"
+    POISSON = "poisson"
+    BERNOULLI = "bernoulli"
+    EXPONENTIAL = "exponential"
+    CATEGORICAL = "categorical"
     BLOCKS = "blocks"
     GAUSSIAN = "gaussian"
 
@@ -84,7 +90,9 @@ ModelName = Annotated[
     Option(
         metavar="NAME",
         help="Bayesian: niw (Normal clusters of any shape), nig (one shape, any size), normal "
-        "(one shape and size). By EM: blocks (block-diagonal covariances), gaussian (one block).",
+        "(one shape and size), diagonal (uncorrelated columns), block-niw (independent groups of "
+        "columns), poisson (counts), bernoulli (yes or no), exponential (waiting times), "
+        "categorical (text). By EM: blocks (block-diagonal covariances), gaussian (one block).",
     ),
 ]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]

@@ -15,7 +15,7 @@ from mapmix.models.data import Table
 from mapmix.report.content import counted, listed
 from mapmix.storage.netcdf import load
 from mapmix.tables.reading import Sheet
-from mapmix.tables.selection import find_column, measurements
+from mapmix.tables.selection import as_model_sees, find_column
 from mapmix.tables.writing import write_rows
 
 
@@ -31,8 +31,8 @@ def run_predict(fit: Path, source: Source, out: Path) -> None:
             "mm.cluster or an estimator"
         )
     sheet = files.open_sheet(source)
-    table, used = _fitted_columns(sheet, result)
     with files.cells_located_in(sheet):
+        table, used = _fitted_columns(sheet, result)
         probabilities = result.predict_proba(table)
     labels = labels_from(probabilities)
     results, notes = files.result_columns(labels, probabilities), list(sheet.notes)
@@ -54,8 +54,10 @@ def run_predict(fit: Path, source: Source, out: Path) -> None:
 
 def _fitted_columns(sheet: Sheet, result: Clustering | BlockMixtureFit) -> tuple[Table, list[str]]:
     """The table in the fit's columns, of which those that it set aside need not be there."""
+    component = None
     if isinstance(result, Clustering):
         needed = list(result.screen.kept)
+        component = result.posterior.model.component if result.posterior else None
     else:
         needed = np.flatnonzero(result.block_of_column >= 0).tolist()
     needed = needed or list(range(len(result.columns)))
@@ -64,5 +66,6 @@ def _fitted_columns(sheet: Sheet, result: Clustering | BlockMixtureFit) -> tuple
     except ValueError as error:
         raise ValueError(f"the data must have the columns that were fitted, but {error}") from None
     values = np.full((len(sheet.lines), len(result.columns)), np.nan)
-    values[:, needed] = measurements(sheet, names).values
-    return Table(values, result.columns), names
+    table = as_model_sees(sheet, names, component)
+    values[:, needed] = table.values
+    return Table(values, result.columns, table.levels), names

@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mapmix.analysis.clustering import cluster
 from mapmix.arrays import Floats, Ints
 from mapmix.estimators.inputs import read_table
 from mapmix.models.component import Component
-from mapmix.models.mixture import Mixture
+from mapmix.models.mixture import Mixture, as_mixture
 
 
 class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -78,7 +79,7 @@ class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         seed = settings.pop("random_state")
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
-        result = cluster(read_table(self, X, fitting=True), seed=seed, progress=False, **settings)
+        result = cluster(self._read(X, fitting=True), seed=seed, progress=False, **settings)
         self.result_, self.labels_, self.n_clusters_ = result, result.labels, result.n_clusters
         self.probabilities_ = result.probabilities
         self.posterior_, self.map_ = result.posterior, result.best
@@ -89,22 +90,30 @@ class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Ints:
         """Each new row's most probable cluster; -1 for a wholly empty row."""
-        table = read_table(self, X, fitting=False)
+        table = self._read(X, fitting=False)
         return self.result_.predict(table)
 
     def predict_proba(self, X: Any) -> Floats:
         """New rows' probabilities, of shape (row, cluster); NaN for a wholly empty row."""
-        table = read_table(self, X, fitting=False)
+        table = self._read(X, fitting=False)
         return self.result_.predict_proba(table)
 
     def score_samples(self, X: Any) -> Floats:
         """The log posterior predictive density of each row's observed cells."""
-        table = read_table(self, X, fitting=False)
+        table = self._read(X, fitting=False)
         return self.result_.score_samples(table)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log predictive density of the rows."""
         return float(self.score_samples(X).mean())
+
+    def _read(self, X: Any, *, fitting: bool) -> Any:
+        """Text must reach a model with categorical columns as text."""
+        if not hasattr(as_mixture(self.model).component, "categories"):
+            return read_table(self, X, fitting=fitting)
+        if not fitting:
+            check_is_fitted(self)
+        return validate_data(self, X, reset=fitting, skip_check_array=True)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

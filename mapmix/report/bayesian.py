@@ -1,9 +1,12 @@
 """What to say about a Bayesian clustering: the MAP, the posterior around it, and the chains."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import mapmix as mm
-from mapmix.analysis.clustering import Clustering, among_all_rows, kept_columns
+from mapmix.analysis.clustering import Clustering, among_all_rows
+from mapmix.analysis.comparison import Comparison
 from mapmix.analysis.diagnostics import Diagnosis
 from mapmix.analysis.separation import MOST_CLUSTERS
 from mapmix.arrays import Ints
@@ -14,31 +17,32 @@ from mapmix.report.boundaries import pair_table
 from mapmix.report.content import Findings, Picture, Section, TextTable, counted
 from mapmix.tables.reading import Sheet
 
-_NAMES = {"map": "MAP", "best-visited": "Best visited", "vi": "VI", "binder": "Binder"}
+_NAMES = {"map": "MAP", "best-visited": "best visited", "vi": "VI", "binder": "Binder"}
 
 
 def bayesian_findings(result: Clustering, table: Table, sheet: Sheet) -> Findings:
-    kept, post, best = kept_columns(table, result.screen), result.posterior, result.best
+    kept, post, best = table.select(result.screen.kept), result.posterior, result.best
     facts = content.cluster_facts(result.labels, result.probabilities)
     sections = [content.clusters_section(kept, result.labels, result.probabilities)]
     others = {}
     if post is not None and best is not None:
         labels, diagnosis = result.labels[result.used], mm.diagnose(post)
-        estimates = {"MAP": best.labels, "Best visited": post.best_visited.labels}
-        estimates[_NAMES[result.estimate]] = labels
-        estimates.setdefault("VI", labels if post.interrupted else mm.point_estimate(post).labels)
+        comparison = mm.compare_estimates(post, {"MAP": best, _NAMES[result.estimate]: labels})
         facts |= _posterior_facts(post, best, result.estimate)
-        sections.append(_posterior_section(post, labels, estimates))
+        sections.append(_posterior_section(post, labels, comparison))
         if 1 < best.n_clusters <= MOST_CLUSTERS:
             lines = np.asarray(sheet.lines)[result.used]
             facts["Boundaries"], section = _boundaries(post, best, labels, lines, sheet.place)
             sections.append(section)
+        if blocks := getattr(post.model.component, "blocks", None):
+            groups = (", ".join(kept.columns[j] for j in block) for block in blocks)
+            facts["Column groups"] = " | ".join(groups)
         facts["Diagnostics"] = _in_the_commands_terms(diagnosis.verdict, post)
         sections += [_chains_section(post, diagnosis), _model_section(post)]
         for key, name in _NAMES.items():
-            if name in estimates and key != result.estimate:
+            if key not in (result.estimate, "binder"):
                 aligned = among_all_rows(
-                    mm.aligned_labels(estimates[name], labels), result.used, -1
+                    mm.aligned_labels(comparison.estimates[name], labels), result.used, -1
                 )
                 others[f"{key.replace('-', '_')}_cluster"] = aligned
     return Findings(
@@ -69,35 +73,38 @@ def _scored(estimate: Estimate) -> str:
     return f"{counted(estimate.n_clusters, 'cluster')}, log joint {estimate.log_joint:,.2f}"
 
 
-def _posterior_section(post: Posterior, labels: Ints, estimates: dict[str, Ints]) -> Section:
-    aligned = {name: mm.aligned_labels(each, labels) for name, each in estimates.items()}
+def _posterior_section(post: Posterior, labels: Ints, comparison: Comparison) -> Section:
     rows = [
         [
-            name,
+            name[0].upper() + name[1:],
             str(each.max() + 1),
-            content.listed([f"{size:,}" for size in sorted(np.bincount(each), reverse=True)], 8),
-            f"{post.model.log_joint(post.data, each):,.2f}",
-            f"{mm.expected_loss(post, each):.3f}",
-            f"{np.sum(aligned[name] != labels):,}",
+            content.listed([f"{size:,}" for size in sorted(np.bincount(each), reverse=True)], 6),
+            f"{comparison.table.log_joint[name]:,.2f}",
+            f"{comparison.table.expected_vi[name]:.3f}",
+            f"{np.sum(mm.aligned_labels(each, labels) != labels):,}",
         ]
-        for name, each in estimates.items()
+        for name, each in comparison.estimates.items()
     ]
     titles = ["Partition", "Clusters", "Sizes", "Log joint", "Expected VI", "Rows that differ"]
     caption = (
         "A higher log joint is more probable, and a lower expected variation of information (VI) "
-        "more typical. Rows that differ are counted against the labels in labels.csv."
+        "more typical. Rows that differ are counted against the cluster column of labels.csv."
     )
+    doubt = Picture(
+        lambda: mm.plots.uncertainty(post, labels),
+        "Where the doubt lies. labels.csv has every row's probabilities.",
+    )
+    if post.data.levels:  # Categories have no places to draw.
+        doubt = Picture(lambda: mm.plots.membership(post, labels), "Each row's probabilities.")
     return Section(
         "The MAP against the posterior",
         [
             "The MAP is the most probable partition that a search could find, starting from the "
-            "best one that the chains visited. The VI partition is the one most like the "
-            "posterior's draws as a whole. Where they agree, the choice does not matter.",
+            "best one that the chains visited. The VI and Binder partitions are those most like "
+            "the posterior's draws as a whole. Where they agree, the choice does not matter.",
             TextTable(titles, rows, caption),
-            Picture(
-                lambda: mm.plots.uncertainty(post, labels),
-                "Where the doubt lies. labels.csv has every row's probabilities.",
-            ),
+            replace(comparison, warning=None).verdict,
+            doubt,
             Picture(
                 lambda: mm.plots.n_clusters(post),
                 "How many clusters the draws have. They often add a few of one or two rows.",
@@ -159,6 +166,7 @@ def _model_section(post: Posterior) -> Section:
 def _shown(value: object) -> str:
     if not isinstance(value, float | np.ndarray):
         return repr(value)
-    numbers = np.diag(value) if np.ndim(value) == 2 else np.ravel(value)
+    is_covariance = np.ndim(value) == 2 and np.array_equal(value, np.transpose(value))
+    numbers = np.diag(value) if is_covariance else np.ravel(value)
     text = content.listed([f"{number:.4g}" for number in numbers], 12)
-    return f"diagonal: {text}" if np.ndim(value) == 2 else text
+    return f"diagonal: {text}" if is_covariance else text

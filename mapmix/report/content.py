@@ -1,10 +1,11 @@
 """The parts of a report, and those that both methods share. Every string here is plain text."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import mapmix as mm
 from mapmix.arrays import Floats, Ints
@@ -75,9 +76,9 @@ def cluster_facts(labels: Ints, probabilities: Floats) -> dict[str, str]:
 def clusters_section(table: Table, labels: Ints, probabilities: Floats) -> Section:
     """``table`` has only the columns that were modelled."""
     used = labels >= 0
-    rows, labels = Table(table.values[used], table.columns), labels[used]
+    rows, labels = replace(table, values=table.values[used]), labels[used]
     parts: list[TextTable | Picture] = [_cluster_table(rows, labels, probabilities[used])]
-    if table.columns:
+    if table.columns and not table.levels:
         caption = "Each row, coloured by its cluster."
         if len(table.columns) > 4:
             caption += " These are the four columns that tell the clusters apart best."
@@ -93,18 +94,25 @@ def _draw_pairs(table: Table, labels: Ints) -> Any:
 
 def _cluster_table(table: Table, labels: Ints, probabilities: Floats) -> TextTable:
     columns, rows = table.columns[:MOST_COLUMNS_SHOWN], []
+    cells_by_column = table.cells().T[: len(columns)]
+    describe = _commonest if table.levels else _mean_and_deviation
     for k in range(min(int(labels.max()) + 1, MOST_CLUSTERS_SHOWN)):
         own = labels == k
         sure = f"{probabilities[own, k].mean():.1%}" if own.any() else ""
-        cells = map(_mean_and_deviation, table.values[own, : len(columns)].T)
+        cells = [describe(column[own]) for column in cells_by_column]
         rows.append([str(k), f"{own.sum():,}", f"{own.mean():.1%}", sure, *cells])
     caption = (
-        "Each column's mean ± standard deviation. Certainty is the mean probability that the "
-        "cluster's rows belong to it."
+        f"Each column's {'commonest value' if table.levels else 'mean ± standard deviation'}. "
+        "Certainty is the mean probability that the cluster's rows belong to it."
     )
     if len(rows) <= labels.max() or len(columns) < len(table.columns):
         caption += f" Only the first {len(rows)} clusters and {len(columns)} columns are shown."
     return TextTable(["Cluster", "Rows", "Share", "Certainty", *columns], rows, caption, True)
+
+
+def _commonest(cells: Any) -> str:
+    shares = pd.Series(cells).value_counts(normalize=True)
+    return f"{shares.index[0]} ({shares.iloc[0]:.0%})" if len(shares) else ""
 
 
 def _mean_and_deviation(values: Floats) -> str:

@@ -15,7 +15,7 @@ _LETTERS = {"E": "equal", "V": "varies"}
 
 def em_findings(fit: BlockMixtureFit, table: Table) -> Findings:
     probabilities, kept = fit.predict_proba(table), np.flatnonzero(fit.block_of_column >= 0)
-    modelled = Table(table.values[:, kept], tuple(table.columns[j] for j in kept))
+    modelled = table.select(kept.tolist())
     facts = content.cluster_facts(fit.labels, probabilities)
     sections = [content.clusters_section(modelled, fit.labels, probabilities)]
     if len(kept):

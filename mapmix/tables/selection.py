@@ -3,14 +3,15 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from mapmix.arrays import Floats
-from mapmix.models.data import Table
+from mapmix.models.component import Component
+from mapmix.models.data import Table, as_table, categories_of
 from mapmix.tables.layout import ROW_NAMES
 from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Column, Sheet
@@ -47,9 +48,15 @@ class Selection:
 
 
 def choose_columns(
-    sheet: Sheet, columns: Sequence[str] = (), exclude: Sequence[str] = ()
+    sheet: Sheet,
+    columns: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    usable_text: Callable[[Column], bool] | None = None,
 ) -> Selection:
-    """Columns that are asked for by name are used whatever they look like."""
+    """Columns that are asked for by name are used whatever they look like.
+
+    Other text is used only if it passes ``usable_text``, which a model of categories supplies.
+    """
     asked, excluded = (
         {name for each in names for name in _names_in(each, sheet.columns)}
         for names in (columns, exclude)
@@ -58,25 +65,42 @@ def choose_columns(
     for name, column in sheet.columns.items():
         if name in excluded or (asked and name not in asked):
             carried[name] = "left out"
+        elif column.is_text and usable_text and usable_text(column):
+            continue
         elif not asked and (reason := _why_not_a_measurement(column)):
             carried[name] = reason
     used = tuple(name for name in sheet.columns if name not in carried)
-    units = {name: sheet.columns[name].unit for name in used}
+    units = {name: sheet.columns[name].unit for name in used if not sheet.columns[name].problem}
     notes = [
         f"Column {name!r} was read without its {unit!r}." for name, unit in units.items() if unit
     ]
     return Selection(used, carried, tuple(notes))
 
 
-def measurements(sheet: Sheet, names: Sequence[str]) -> Table:
-    """The named columns as numbers. True and false, or yes and no, count as 1 and 0."""
+def as_model_sees(sheet: Sheet, names: Sequence[str], component: Component | None) -> Table:
+    """The named columns as categories or numbers. Among numbers, yes or true is 1."""
     if not names:
         raise ValueError(
             f"none of the columns {list(sheet.columns)[:20]} is a measurement. Name those to use "
             "with --column, or if the file was misread, see --delimiter and --header"
         )
-    found = [find_column(name, sheet.columns) for name in names]
-    return Table(np.column_stack([_numbers(sheet.columns[name]) for name in found]), tuple(names))
+    columns = [sheet.columns[name] for name in names]
+    if not (categorical := categories_of(component, tuple(names))):
+        table = Table(np.column_stack([_numbers(column) for column in columns]), tuple(names))
+        return as_table(table, allow_missing=True)
+    cells = {
+        column.name: _words(column) if j in categorical and column.problem else _numbers(column)
+        for j, column in enumerate(columns)
+    }
+    return as_table(pd.DataFrame(cells), component, allow_missing=True)
+
+
+def repeats_its_values(column: Column) -> bool:
+    return not _CLASS.fullmatch(column.name) and 2 * len(set(column.cells)) <= len(column.cells)
+
+
+def is_yes_or_no(column: Column) -> bool:
+    return all(word is None or word.lower() in _TRUTH for word in _words(column))
 
 
 def find_column(name: str, known: Collection[str]) -> str:
@@ -98,11 +122,15 @@ def _names_in(option: str, known: Collection[str]) -> list[str]:
     return [find_column(part, known) for part in ([option] if is_one_name else option.split(","))]
 
 
+def _words(column: Column) -> list[str | None]:
+    """Among categories, "none" and "nil" are answers."""
+    words = (cell.strip() for cell in column.cells)
+    return [None if is_missing(w) and w.lower() not in ("none", "nil") else w for w in words]
+
+
 def _numbers(column: Column) -> Floats:
-    if column.is_text:
-        words = ["" if is_missing(cell) else cell.strip().lower() for cell in column.cells]
-        if set(words) <= {"", *_TRUTH}:
-            return np.array([_TRUTH.get(word, np.nan) for word in words])
+    if column.is_text and is_yes_or_no(column):
+        return np.array([_TRUTH[word.lower()] if word else np.nan for word in _words(column)])
     return column.numbers()
 
 

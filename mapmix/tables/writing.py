@@ -20,9 +20,9 @@ def write_rows(path: Path, sheet: Sheet, numeric: Collection[str], results: pd.D
         title = name
         while title in results or (title != name and title in sheet.columns):
             title = f"input_{title}"
-        if name in numeric:
+        if name in numeric and not column.problem:
             cells = [repr(x).removesuffix(".0") if x == x else "" for x in column.values.tolist()]
-        if name not in numeric or column.is_text:
+        else:
             cells = list(map(as_text, column.cells))
         carried[title] = cells
     frame = pd.concat([pd.DataFrame(carried, dtype=object), results], axis=1)

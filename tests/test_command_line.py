@@ -1,0 +1,204 @@
+"""The command, as an analyst runs it."""
+
+import base64
+import html
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+from typer.testing import CliRunner
+
+import mapmix as mm
+from mapmix.cli.app import app
+from mapmix.cli.options import BY_EM, Model
+
+TRUTH = np.arange(60) % 2
+X = (np.random.default_rng(0).normal(size=(60, 2)) + 12 * TRUTH[:, None] * [1, -1]).round(3)
+FRAME = pd.DataFrame({"id": np.arange(60) + 500, "a": X[:, 0], "b": X[:, 1], "site": "north"})
+QUICK = "--draws 40 --chains 2 --no-report"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("data.csv", index=False)
+
+
+def run(command, code=0):
+    result = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+@pytest.mark.parametrize("options", [QUICK, "--model blocks --clusters 1-3 --no-report"])
+def test_fit_then_predict(options):
+    frame = FRAME.assign(constant=1.5, cluster="theirs")
+    frame.loc[3, ["a", "b", "constant"]] = np.nan
+    frame.to_csv("data.csv", index=False, sep=";", decimal=",")
+    said = run(f"fit data.csv --out out {options}")
+    assert "2 clusters in 59 rows" in said
+    assert "Columns used  a, b\n" in said
+    assert "id (identifier), site (text)" in said
+    assert "'constant' was set aside" in said
+    labels = pd.read_csv("out/labels.csv")
+    pd.testing.assert_frame_equal(labels[list(FRAME)], frame[list(FRAME)])
+    assert set(labels.input_cluster) == {"theirs"}
+    assert labels.cluster.fillna(-1).tolist() == np.where(frame.a.isna(), -1, TRUTH).tolist()
+    np.testing.assert_allclose(labels.filter(like="p_cluster").dropna().sum(axis=1), 1, atol=1e-5)
+
+    Path("new.csv").write_text("B,name,a\n-12,far,12\n0,near,0\n,blank,\n-11,half,\n")
+    run("predict out new.csv")
+    assert pd.read_csv("predictions.csv").cluster.fillna(-1).tolist() == [1, 0, -1, 1]
+    Path("new.csv").write_text("a,c\n1,2\n")
+    assert "no column 'b'" in run("predict out/fit.nc new.csv", code=2)
+
+
+def test_the_report_keeps_text_as_text_and_reproduces_the_fit():
+    name, markup = "$\\frac{a$ <b>\x1b[31m 高", "<script>alert(1)</script>"
+    frame = FRAME.rename(columns={"a": name, "b": "=b", "site": markup}).assign(note="@SUM(1)")
+    frame.to_csv("data.csv", index=False)
+    said = run("fit data.csv --out out --draws 40 --seed 7 --exclude note")
+    page, written = Path("out/report.html").read_text("utf-8"), Path("out/labels.csv").read_bytes()
+    assert "\x1b" not in said
+    assert "<script" not in page
+    assert html.escape(markup) in page
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(sources) >= 5
+    pictures = [base64.b64decode(s.removeprefix("data:image/svg+xml;base64,")) for s in sources]
+    assert name.replace("\x1b", "") in "".join(ElementTree.fromstring(pictures[0]).itertext())
+    assert set(pd.read_csv("out/labels.csv").note) == {"'@SUM(1)"}
+    assert b",'=b," in written
+
+    command = html.unescape(re.search("<pre>mapmix (.*)</pre>", page)[1])
+    run(f"{command} --no-report")
+    assert Path("out/labels.csv").read_bytes() == written
+
+
+def test_the_command_gives_the_librarys_answer():
+    run(f"fit faithful --out out --seed 3 --prior mfm --estimate vi {QUICK}")
+    model = mm.Mixture(partition_prior=mm.MFM())
+    direct = mm.cluster(
+        mm.datasets.load("faithful"), model, estimate="vi", draws=40, chains=2, seed=3
+    )
+    assert pd.read_csv("out/labels.csv").cluster.tolist() == direct.labels.tolist()
+    np.testing.assert_array_equal(mm.load("out/fit.nc").posterior.labels, direct.posterior.labels)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", list(Model))
+def test_every_model_fits_reports_and_predicts(model):
+    rng, high = np.random.default_rng(1), np.tile(TRUTH[:, None], 8) == 1
+    cells = {
+        "poisson": rng.poisson(np.where(high, 30, 2)),
+        "exponential": rng.exponential(np.where(high, 100, 1)),
+        "bernoulli": np.where(rng.random(high.shape) < np.where(high, 0.98, 0.02), "Yes", "No"),
+        "categorical": np.where(high, rng.choice(["a", "b"], high.shape, p=[0.98, 0.02]), "none"),
+    }.get(model, X)
+    frame = pd.DataFrame(cells).add_prefix("v").astype(object)
+    frame.iloc[5, 1] = None
+    frame.to_csv("data.csv")
+    run(f"fit data.csv --out out --model {model}")
+    run("predict out data.csv --out out")
+    for name in ("labels.csv", "predictions.csv"):
+        assert adjusted_rand_score(TRUTH, pd.read_csv(f"out/{name}").cluster) > 0.9
+    assert "<img" in Path("out/report.html").read_text("utf-8")
+    if model not in BY_EM:
+        assert "Separable" in run(f"check out/labels.csv --model {model}")
+
+
+@pytest.mark.slow
+def test_certify_says_what_was_proved():
+    assert "The MAP is proved" in run(f"fit data.csv --column a --certify 60 {QUICK}")
+    assert mm.load("mapmix-results/fit.nc").best.certified
+    assert "was not proved" in run(f"fit data.csv --certify 60 {QUICK}")
+
+
+def test_check_reads_labels_from_a_column_or_a_file():
+    Path("rings.csv").write_text("x,kind\n-4,out\n-1,in\n\n0,in\n1,in\n5,out\n7,\n")
+    assert "Separable" in run("check rings.csv --labels kind")
+    said = run("check rings.csv --labels kind --model normal")
+    assert "Not separable" in said
+    assert "from line 2, 7" in said
+    for header in ("", "group\n"):
+        Path("theirs.txt").write_text(header + "even\nodd\n" * 30)
+        assert "even and odd: linear" in run("check data.csv --labels theirs.txt")
+    assert "60 labels for 6 rows" in run("check rings.csv --labels theirs.txt", code=2)
+    run(f"fit data.csv --out out {QUICK}")
+    assert "Columns used  a, b\n" in run("check out/labels.csv")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit nothing.csv", "no file 'nothing.csv'"),
+        ("fit .", "directory"),
+        ("fit data.csv --exclude sites", "did you mean 'site'"),
+        ("fit data.csv --exclude a,b", "is a measurement"),
+        ("fit data.csv --column site", "line 2, column 'site' holds 'north'"),
+        ("fit infinite.csv", "line 4, column 'b' holds 'inf'"),
+        ("fit data.csv --clusters 3", "--clusters is for --model blocks"),
+        ("fit data.csv --model blocks --clusters 99", "only 60 rows"),
+        ("fit data.csv --model blocks --covariance xyz", "must be among"),
+        ("fit data.csv --alpha -1", "alpha must be positive"),
+        ("fit data.csv --draws 999999999999", "the limit is"),
+        ("fit data.csv --encoding klingon", "not a known text encoding"),
+        ("fit data.csv --out data.csv", "not a folder"),
+        ("predict data.csv data.csv", "damaged"),
+        ("predict nothing.nc data.csv", "No such file"),
+        ("check data.csv", "--labels must name"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_writes_nothing(command, message):
+    Path("infinite.csv").write_text("a,b\n1,2\n\n3,inf\n5,1\n")
+    assert message in run(command, code=2)
+    assert sorted(os.listdir()) == ["data.csv", "infinite.csv"]
+
+
+def test_only_an_earlier_result_is_ever_replaced():
+    shutil.copy("data.csv", "labels.csv")
+    assert "is the input" in run("fit labels.csv --out .", code=2)
+    assert "not written by mapmix" in run("fit data.csv --out .", code=2)
+    assert "is the input" in run("predict fit.nc data.csv --out ./data.csv", code=2)
+    assert Path("labels.csv").read_bytes() == Path("data.csv").read_bytes()
+
+
+def test_help_and_import_load_nothing_heavy():
+    code = "import sys, mapmix.cli.app; print({'numba', 'pandas', 'numpy'} & set(sys.modules))"
+    assert python("-c", code).stdout == "set()\n"
+    assert "--exclude" in re.sub(r"\x1b\[.*?m", "", run("fit --help"))
+
+
+def python(*arguments, root=Path(mm.__file__).parents[1], **variables):
+    environment = os.environ | {"PYTHONPATH": str(root)} | variables
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+
+
+@pytest.mark.slow
+def test_a_first_run_from_a_read_only_install(tmp_path):
+    """Also lists the install's files, since permissions do not bind the superuser."""
+    install = tmp_path / "install"
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(mm.__file__).parent, install / "mapmix", ignore=ignored)
+    files = sorted(install.rglob("*"))
+    for path in files:
+        path.chmod(0o555)
+    command = "-B", "-X", "importtime", "-m", "mapmix", "fit", "data.csv", *QUICK.split()
+    cache = {"root": install, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    first, second = python(*command, **cache), python(*command, **cache)
+    assert "Compiling" in first.stderr
+    assert "Compiling" not in second.stderr
+    assert "sklearn" not in second.stderr
+    assert first.stdout == second.stdout
+    assert sorted(install.rglob("*")) == files
+    for path in files:
+        path.chmod(0o755)
