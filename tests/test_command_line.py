@@ -83,6 +83,7 @@ def test_the_report_keeps_text_as_text_and_reproduces_the_fit():
     assert Path("out/labels.csv").read_bytes() == written
 
 
+@pytest.mark.filterwarnings("ignore:The chains disagree")
 def test_the_command_gives_the_librarys_answer():
     run(f"fit faithful --out out --seed 3 --prior mfm --estimate vi {QUICK}")
     model = mm.Mixture(partition_prior=mm.MFM())

@@ -129,7 +129,16 @@ def test_damaged_foreign_and_newer_files(made, path):
     mm.save(made["map"], path)
     whole = path.read_bytes()
     altered = whole.replace(ROWS.to_numpy().tobytes(), (ROWS.to_numpy() + 1).tobytes())
-    for content in (b"", whole[: len(whole) // 2], altered, pickle.dumps(made["map"])):
+    heap = whole.index(b"GCOL") + 16  # Zeros here would send HDF5 into an endless loop.
+    looping = whole[:heap] + bytes(64) + whole[heap + 64 :]
+    for content in (
+        b"",
+        whole[: len(whole) // 2],
+        altered,
+        altered[:-16],
+        looping,
+        pickle.dumps(made["map"]),
+    ):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="damaged"):
             mm.load(path)

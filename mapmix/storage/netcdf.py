@@ -20,6 +20,7 @@ from mapmix.inference.chain import QUANTITIES
 from mapmix.inference.results import Posterior
 from mapmix.storage.atomic import replacing
 from mapmix.storage.description import Describer, UnknownFamilyError, rebuild
+from mapmix.storage.seal import add_seal, check_seal
 
 FORMAT_VERSION = 1
 MOST_BYTES = 16_000_000_000  # of arrays, once unpacked
@@ -44,12 +45,14 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
             f"save takes a mapmix result and then a path, not a {type(result).__name__}"
         )
     _check_size(sum(array.nbytes for array in describer.arrays.values()))
-    with replacing(Path(path)) as temporary, h5netcdf.File(temporary, "w") as file:
-        file.attrs["mapmix_format"] = FORMAT_VERSION
-        file.attrs["mapmix_version"] = version()
-        file.attrs["description"] = description
-        file.attrs["checksum"] = _checksum(description, describer.arrays)
-        _write_arrays(file, describer)
+    with replacing(Path(path)) as temporary:
+        with h5netcdf.File(temporary, "w") as file:
+            file.attrs["mapmix_format"] = FORMAT_VERSION
+            file.attrs["mapmix_version"] = version()
+            file.attrs["description"] = description
+            file.attrs["checksum"] = _checksum(description, describer.arrays)
+            _write_arrays(file, describer)
+        add_seal(temporary)
 
 
 def load(path: str | os.PathLike[str], families: Iterable[type] = ()) -> Any:
@@ -59,6 +62,7 @@ def load(path: str | os.PathLike[str], families: Iterable[type] = ()) -> Any:
     """
     with Path(path).open("rb") as source:
         try:
+            check_seal(source)
             with h5netcdf.File(source, "r") as file:
                 description, arrays = _read(file)
             return rebuild(json.loads(description), arrays, {cls.__name__: cls for cls in families})
