@@ -219,3 +219,10 @@ def test_the_three_kinds_are_what_their_titles_say():
         groups = [each.get_offsets() for each in ax.collections[:3]]
         found = mm.separability(np.vstack(groups), np.repeat(range(3), 70), WISHART)
         assert min(pair.family or "" for pair in found.pairs) == (expected or "")
+
+
+@pytest.mark.parametrize(("cells", "verdict"), [("xxyy", "linear"), ("xxxx", "tied")])
+def test_categories(cells, verdict):
+    found = mm.separability(list(cells), list("aabb"), mm.CategoricalDirichlet(alpha=1))
+    assert found["a", "b"].verdict == verdict
+    assert "score" in plots.clusters(found).get_xlabel()

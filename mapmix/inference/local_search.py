@@ -65,7 +65,7 @@ class LocalSearch:
         jolts = (self._anneal, self._dissolve, self._halve, self._carve, self._dissolve_and_halve)
         work, scaled = self._work_of_a_jolt(), self._scaled_features(start.labels)
         n_jolts = int(effort * min(2e7 + 6e5 * len(self.X), 1e9) / work)
-        patience = effort * max(3e7 / work, 15 + start.labels.max())
+        patience = effort * max(3e7 / work, 15.0 + int(start.labels.max()))
         best = current = start
         seen, last_rival = {round(start.log_joint, 4)}, -np.inf
         for turn in range(n_jolts):
@@ -96,6 +96,8 @@ class LocalSearch:
 
     def _scaled_features(self, labels: Ints) -> Floats:
         """In units of the spread within clusters. Distances only propose; the score decides."""
+        if self.features.size == 0:  # categories with one level each
+            return np.zeros((len(labels), 1))
         centred = self.features - self.features[0]
         means = NUMPY.sums(centred, labels) / NUMPY.sizes(labels)[:, None]
         spreads = np.abs(centred - means[labels]).mean(axis=0)

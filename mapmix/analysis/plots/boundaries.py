@@ -55,7 +55,7 @@ def clusters(
     else:
         raise ValueError("labels must be given, unless X is a result of find_map or separability")
     width, title = len(found.data.columns), _title(found)
-    if width > 2 or len(found.model.component.feature_names(found.data.columns)) != width:
+    if width > 2 or not _acts_on_the_columns(found):
         ax = _scores(found, whole_number("max_pairs", max_pairs), ax)
     else:
         if simplest is None:
@@ -92,6 +92,12 @@ def separability_kinds(*, seed: Seed = 0, ax: Any = None) -> Any:
     return ax
 
 
+def _acts_on_the_columns(found: Separability) -> bool:
+    """If not, as with categories, the space between the rows has no meaning."""
+    values = found.data.values
+    return not found.data.levels and np.array_equal(found.model.component.features(values), values)
+
+
 def _title(found: Separability) -> str:
     if not found.pairs:
         return "one cluster"
@@ -115,19 +121,16 @@ def _discriminants(found: Separability) -> list[Quadratic]:
 
 def _pair_scores(found: Separability, grid: Floats, simplest: bool) -> PairScores:
     """From a pair and its simplest separating function to the scores to draw on the grid."""
-    component = found.model.component
-    with np.errstate(all="ignore"):
-        features = component.features(grid)
     if simplest:
-        return lambda a, b, function: function(features)
+        return lambda a, b, function: function(grid)
     rules = _discriminants(found)
-    heights = [rule(features) for rule in rules]
-    blocks = cluster_rows(component.features(found.data.values), found.labels)
+    heights = [rule(grid) for rule in rules]
+    blocks = cluster_rows(found.data.values, found.labels)
     on_rows = ([rule(block) for rule in rules] for block in blocks)
     wins = [[(scores[a] > other).all() for other in scores] for a, scores in enumerate(on_rows)]
 
     def scores(a: int, b: int, function: Quadratic) -> Floats:
-        return heights[a] - heights[b] if wins[a][b] and wins[b][a] else function(features)
+        return heights[a] - heights[b] if wins[a][b] and wins[b][a] else function(grid)
 
     return scores
 
