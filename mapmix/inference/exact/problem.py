@@ -1,6 +1,7 @@
 """What the exact methods share: the table, the best partition so far, and the best bound."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -27,10 +28,17 @@ class Problem:
         self.n_rows = len(table.values)
         nothing = Partition(table.values, model, np.full(self.n_rows, UNASSIGNED))
         self._clusters, self.log_base = nothing.clusters, nothing.log_base
-        log_v = model.partition_prior.log_v(self.n_rows, np.arange(1, self.n_rows + 1))
-        self.offsets: Floats = np.append(-np.inf, log_v + self._clusters.log_base)
         self.labels, self.log_joint, self.upper_bound = start, -math.inf, math.inf
         self.offer(start)
+
+    @cached_property
+    def offsets(self) -> Floats:
+        """By K, from 0. Some priors take seconds over this, so it watches the clock."""
+        log_v = np.full(self.n_rows + 1, -np.inf)
+        for first, last in self.deadline.slices(self.n_rows, longest=1024):
+            counts = np.arange(first, last) + 1
+            log_v[counts] = self.model.partition_prior.log_v(self.n_rows, counts)
+        return log_v + self._clusters.log_base
 
     def offer(self, labels: Ints) -> bool:
         """Keep a partition if, scored in closed form, it beats the best so far."""
