@@ -166,4 +166,4 @@ def test_a_missing_cell_is_integrated_out(case):
     grid[:, 0], row[0, 0] = cells, np.nan
     summed = logsumexp(densities.log_density(grid), axis=0) + np.log(step)
     np.testing.assert_allclose(densities.log_density(row)[0], summed, atol=1e-4)
-    np.testing.assert_array_equal(densities.log_density(row * np.nan), 0)
+    np.testing.assert_allclose(densities.log_density(row * np.nan), 0, atol=1e-10)

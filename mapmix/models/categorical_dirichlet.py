@@ -114,10 +114,10 @@ class CategoricalDirichlet(Component):
             alpha = np.zeros(layout.used.shape)
             alpha[layout.used] = factors[layout.columns] * weak
             if shows_one_cluster(sizes):
-                # Halfway to even shares, or rows with rare levels would start clusters cheaply.
+                # Even shares, or rows with rare levels would start clusters cheaply.
                 # The partition keeps its score, to compete with those that show more clusters.
                 penalty += _log_integral(sizes[:, 0], counts, NUMPY, alpha, layout).sum()
-                alpha = (alpha + layout.used * factors[:, None]) / 2
+                alpha = layout.used * factors[:, None]
                 penalty -= _log_integral(sizes[:, 0], counts, NUMPY, alpha, layout).sum()
             return Learned(replace(self, alpha=alpha), penalty)
 
