@@ -64,3 +64,4 @@ from .pymc import to_pymc as to_pymc
 from .storage.netcdf import load as load
 from .storage.netcdf import save as save
 from .tables.reading import read_table as read_table
+from .analysis.column_blocks import block_probabilities as block_probabilities

@@ -1,0 +1,25 @@
+"""What a block-diagonal posterior says about the columns."""
+
+import numpy as np
+import pandas as pd
+
+from mapmix.inference.results import Posterior
+from mapmix.models.block_diagonal import BlockDiagonalNIW
+
+
+def block_probabilities(post: Posterior) -> pd.DataFrame:
+    """The posterior probability that two columns share a block, and so may be correlated.
+
+    >>> import mapmix as mm
+    >>> post = mm.sample(mm.datasets.load("iris"), mm.BlockDiagonalNIW(), draws=100, seed=1)
+    >>> bool(mm.block_probabilities(post).iloc[0, 2] > 0.9)
+    True
+    """
+    component, names = post.model.component, list(post.data.columns)
+    if not isinstance(component, BlockDiagonalNIW):
+        raise ValueError(f"blocks belong to BlockDiagonalNIW, not {type(component).__name__}")
+    draws = (
+        post.structures.reshape(-1, len(names)) if post.structures.size else [component.structure]
+    )
+    shared = sum(np.equal.outer(blocks, blocks).astype(int) for blocks in draws)
+    return pd.DataFrame(shared / len(draws), index=names, columns=names)
