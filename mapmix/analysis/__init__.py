@@ -1,1 +1,3 @@
 """What results mean: separability, diagnostics, summaries, comparisons and plots."""
+
+from mapmix.analysis import plots as plots
