@@ -48,7 +48,7 @@ def reach():
     for prior in (mm.CRP(mm.Gamma(1, 1)), mm.PitmanYor(), mm.FiniteDirichlet(3), mm.MFM()):
         name = "CRP with a Gamma prior" if isinstance(prior, mm.CRP) else type(prior).__name__
         prove(f"20 rows x 3, NIW, {name}", overlapping(20, 3), mm.Mixture(WISHART, prior))
-        prove(f"20,000 rows x 1, Normal, {name}", overlapping(20_000, 1), mm.Mixture(NORMAL, prior))
+        prove(f"10,000 rows x 1, Normal, {name}", overlapping(10_000, 1), mm.Mixture(NORMAL, prior))
         prove(f"200 rows x 1, NIW, {name}", overlapping(200, 1), mm.Mixture(WISHART, prior))
 
 

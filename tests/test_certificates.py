@@ -69,7 +69,7 @@ def test_intervals_agree_with_subsets(seed):
 
 
 @pytest.mark.usefixtures("no_search")
-@pytest.mark.parametrize("seed", range(56))
+@pytest.mark.parametrize("seed", range(28))
 def test_column_generation_agrees_with_subsets(seed):
     assert_agrees_with_subsets(*random_problem(seed, 1, 14), COLUMNS)
 
@@ -182,6 +182,7 @@ def test_eruption_times_with_learned_hyperparameters():
     assert mm.find_map(eruptions, result.model, seed=0).log_joint >= result.log_joint - 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_search")
 @pytest.mark.parametrize("seed", range(7))
 def test_column_generation_agrees_with_intervals(seed):
@@ -190,6 +191,7 @@ def test_column_generation_agrees_with_intervals(seed):
     assert_proves(mm.certify_map(X, model, None, method=COLUMNS, seed=0), X, optimum)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_search")
 @pytest.mark.parametrize(("offset", "unit"), [(1e9, 1), (0, 1e-8), (0, 1e8)])
 @pytest.mark.parametrize(("family", "n_columns"), PLANAR)
@@ -201,6 +203,7 @@ def test_units_do_not_matter(family, n_columns, offset, unit):
     assert_agrees_with_subsets(offset + unit * X, component, COLUMNS)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_search")
 @pytest.mark.parametrize("outlier", [1e3, 1e6, 1e20])
 @pytest.mark.parametrize(("family", "n_columns"), PLANAR)

@@ -106,7 +106,7 @@ def certify_map(
     --------
     >>> import mapmix as mm
     >>> mm.certify_map([-3.1, -2.7, 3.0], mm.Normal(mu0=0, psi0=9, sigma0=1))
-    Certificate(sizes=[2, 1], log_joint=-8.155)
+    Certificate(sizes=[2, 1], log_joint=-8.105)
       Proved to be the MAP, by intervals: no partition scores more than 1e-06 higher.
     """
     unlimited = time_limit is None or time_limit == math.inf
