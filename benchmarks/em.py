@@ -19,8 +19,9 @@ SHAPES = [
 PEER_NAMES = {"VVV": ("full", "Lk_Ck"), "EEE": ("tied", "L_C"), "VVI": ("diag", "Lk_Bk")}
 BIC_GAINS = {"wine": 180, "ais": 350}
 
-# Every iteration time is the difference between a long and a short run, which leaves out set-up.
+# An iteration time is the difference between a long and a short run, which leaves out set-up.
 R_DIFFERENCE = """
+compiler::enableJIT(0); fit(2)  # so that neither run pays for compiling or loading
 short <- system.time(a <- fit(2))[3]
 long <- system.time(b <- fit(2 + steps[1]))[3]
 give("seconds", (long - short) / (b - a))
@@ -31,7 +32,7 @@ fit <- function(n) abs(attr(me{model}(X, z, control = emControl(tol = 0, itmax =
 """
 RMIXMOD = """
 fit <- function(n) {{
-  how <- mixmodStrategy(nbTry = 1, initMethod = "partition", labels = as.integer(labels + 1),
+  how <- mixmodStrategy(nbTry = 1, initMethod = "random", nbTryInInit = 1, seed = 1,
                         nbIterationInAlgo = n, epsilonInAlgo = NaN)
   found <- mixmodCluster(as.data.frame(X), max(labels) + 1, strategy = how,
                          models = mixmodGaussianModel(listModels = "Gaussian_pk_{model}"))

@@ -44,7 +44,8 @@ def iterate(
     counts, scatter = moments.counts, moments.scatter
     for done in range(1, stopping.max_iter + 1):
         deviance = 0.0 if _fit_weights_and_means(equal_weights, moments, gaussians) else math.nan
-        for block, letters in enumerate(layout.letters):
+        for block in range(len(layout.letters)):
+            letters = layout.letters[block]
             start, stop = layout.bounds[block], layout.bounds[block + 1]
             if math.isfinite(deviance):
                 deviance += fit_block(

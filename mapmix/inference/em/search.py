@@ -22,7 +22,8 @@ ROWS_PER_COMPONENT = 3  # on average, at the least
 LADDER = (11, 13, 16, 20, 25, 30, 36, 43), (50, 58, 67, 77, 88, 100)  # K to glance at
 ROUNDS = 5  # without a wider range
 FINALISTS = 3
-FEW_ROWS, STRONG_EVIDENCE = 30, 10.0
+FEW_ROWS = 30
+STRONG_EVIDENCE = 10.0  # in BIC: odds of about 150 to 1
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,7 @@ def search(bench: Workbench, n_components: Sequence[int] | None, n_jobs: int | N
     with Parallel(n_jobs=n_jobs, prefer="threads") as parallel:
         shelves, wanted = _choose_k(parallel, replace(bench, space=plain), n_components)
         if space.models and (best := _leader(shelves, wanted, plain)):
-            contenders = wanted & {best.n_components - 1, best.n_components}
-            _choose_blocks(parallel, bench, shelves, contenders)
+            _choose_blocks(parallel, bench, shelves, _contenders(shelves, wanted, plain, best))
         fits = [fit for k in sorted(wanted) for fit in shelves[k].candidates(space)]
         finalists = sorted(fits, key=lambda fit: fit.rank, reverse=True)[:FINALISTS]
         close = [fit for fit in finalists if bench.is_close(fit, finalists[0].rank[1])]
@@ -54,7 +54,7 @@ def search(bench: Workbench, n_components: Sequence[int] | None, n_jobs: int | N
         raise ValueError(ALL_COLLAPSED)
     # BIC is a large-sample rule: among a handful of rows, chance clumps often pass it narrowly.
     single, few_rows = _leader(shelves, wanted & {1}, space), bench.problem.n_independent < FEW_ROWS
-    if few_rows and single and single.rank > (best.rank[0], best.rank[1] - STRONG_EVIDENCE):
+    if few_rows and single and _nearly_matches(single, best):
         best = bench.finish(single)
     trials = [t for k in sorted(wanted) for t in shelves[k].trials.values() if space.allows(t)]
     return Outcome(best, trials)
@@ -84,6 +84,19 @@ def _choose_k(
                 shelves |= {k: Shelf(k) for k in wider - wanted}
                 wanted, rounds_left = wanted | wider, max(rounds_left, 3)
     return shelves, wanted
+
+
+def _contenders(
+    shelves: dict[int, Shelf], wanted: set[int], space: ModelSpace, best: Candidate
+) -> set[int]:
+    """The best K and the one below; the latter alone, unless the evidence for more is strong."""
+    fewer = wanted & {best.n_components - 1}
+    rival = _leader(shelves, fewer, space)
+    return fewer if _nearly_matches(rival, best) else {*fewer, best.n_components}
+
+
+def _nearly_matches(rival: Candidate | None, best: Candidate) -> bool:
+    return rival is not None and rival.rank > (best.rank[0], best.rank[1] - STRONG_EVIDENCE)
 
 
 def _choose_blocks(
