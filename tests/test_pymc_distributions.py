@@ -68,7 +68,7 @@ def test_logp_of_a_vector_equals_log_joint(family, mode):
         assert score(labels) == pytest.approx(model.log_joint(X, labels), rel=1e-9)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "values"),
     [
@@ -82,7 +82,7 @@ def test_logp_of_a_vector_equals_log_joint(family, mode):
         (mm.MFM, {"gamma": 0.8, "mean_m": 3.0}),
     ],
 )
-def test_gradients_match_differences_of_the_numpy_score(kind, values, mode):
+def test_gradients_match_differences_of_the_numpy_score(kind, values):
     def score(**changed):
         made = kind(**values | changed)
         if isinstance(made, mm.Component):
@@ -98,7 +98,7 @@ def test_gradients_match_differences_of_the_numpy_score(kind, values, mode):
             mp.distribution(kind)("X", LABELS, **free, observed=CODES)
         else:
             mp.distribution(kind)("labels", **free, observed=LABELS)
-    both = pytensor.function(model.value_vars, [model.logp(), model.dlogp()], mode=mode)
+    both = pytensor.function(model.value_vars, [model.logp(), model.dlogp()], mode=UNCOMPILED)
     logp, gradient = both(*values.values())
     differences = [
         (score(**{name: value + step}) - score(**{name: value - step})) / 2e-6

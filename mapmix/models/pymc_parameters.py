@@ -134,7 +134,8 @@ def starting_value(tensor: Any) -> Any:
         starts = make_initial_point_expression(
             free_rvs=rvs, rvs_to_transforms={}, initval_strategies=model.rvs_to_initial_values
         )
-        nearest = dict(zip(rvs, starts, strict=True))
+        parents = set(ancestors([tensor], blockers=rvs))
+        nearest = {rv: start for rv, start in zip(rvs, starts, strict=True) if rv in parents}
         tensor = graph_replace(tensor.copy(), nearest, strict=False)
     return np.asarray(pytensor.function([], tensor, mode=UNCOMPILED, accept_inplace=True)())
 
