@@ -37,7 +37,9 @@ def run(data):
     rows = {}
     for name, X, classes in labelled_tables(data):
         row = {f"seed {seed}": map_ari(X, classes, None, seed) for seed in range(5)}
-        row["mm.cluster"] = adjusted_rand_score(classes, mm.cluster(X, seed=0, progress=False).labels)
+        row["mm.cluster"] = adjusted_rand_score(
+            classes, mm.cluster(X, seed=0, progress=False).labels
+        )
         row["blocks"] = map_ari(X, classes, mm.BlockDiagonalNIW(), 0)
         loos = [
             az.loo(mm.to_arviz(mm.sample(X, model, draws=500, seed=0, progress=False)))

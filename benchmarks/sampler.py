@@ -121,7 +121,9 @@ def time_to_answer(shape):
         return out and (out["last"], out["seconds"][0])
 
     def variational(length, seed):
-        model = BayesianGaussianMixture(n_components=2 * shape[2], max_iter=length, random_state=seed)
+        model = BayesianGaussianMixture(
+            n_components=2 * shape[2], max_iter=length, random_state=seed
+        )
         return timed(lambda: model.fit_predict(X))
 
     def shortest(attempt, seed, patience):

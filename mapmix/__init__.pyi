@@ -6,6 +6,7 @@ from .analysis.cluster_summaries import ClusterSummary as ClusterSummary
 from .analysis.cluster_summaries import cluster_summary as cluster_summary
 from .analysis.clustering import Clustering as Clustering
 from .analysis.clustering import cluster as cluster
+from .analysis.column_blocks import block_probabilities as block_probabilities
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare_estimates as compare_estimates
 from .analysis.diagnostics import diagnose as diagnose
@@ -64,4 +65,3 @@ from .pymc import to_pymc as to_pymc
 from .storage.netcdf import load as load
 from .storage.netcdf import save as save
 from .tables.reading import read_table as read_table
-from .analysis.column_blocks import block_probabilities as block_probabilities

@@ -19,7 +19,10 @@ from mapmix.models.columns import ColumnScreen, screen_columns
 from mapmix.models.component import Component
 from mapmix.models.data import CellError, Table, as_table
 from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.partition_priors import MFM
 
+# A CRP leaves a stray row alone in the MAP of about one clean table in 25; this prior seldom does.
+PARSIMONIOUS = MFM(mean_m=2)
 ESTIMATES = ("map", "best-visited", "vi", "binder")
 
 
@@ -133,6 +136,7 @@ def cluster(
 ) -> Clustering:
     """Sample the posterior, search for the MAP from it, and weigh each row's membership.
 
+    Unless ``model`` is a whole Mixture, the partition prior is ``MFM(mean_m=2)``.
     Wholly empty rows are left out. Where a covariance is to be learned, so are constant and
     linearly dependent columns. ``estimate`` may label the rows by "best-visited", "vi" or "binder"
     in place of the MAP. ``certify`` is the seconds to spend on proving the MAP, if the table is
@@ -142,7 +146,8 @@ def cluster(
     >>> mm.cluster(mm.datasets.load("faithful"), draws=100, seed=1).labels[:6]
     array([0, 1, 0, 1, 0, 1])
     """
-    model = as_mixture(model)
+    if not isinstance(model, Mixture):
+        model = replace(as_mixture(model), partition_prior=PARSIMONIOUS)
     table = as_table(X, model, allow_missing=True)
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")

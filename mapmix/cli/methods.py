@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 import mapmix as mm
-from mapmix.analysis.clustering import Clustering, cluster
+from mapmix.analysis.clustering import PARSIMONIOUS, Clustering, cluster
 from mapmix.cli.options import BY_EM, Method, Model, Prior
 from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.em.result import BlockMixtureFit
@@ -34,7 +34,7 @@ _FAMILIES = {
     Model.EXPONENTIAL: "ExponentialGamma",
     Model.CATEGORICAL: "CategoricalDirichlet",
 }
-_PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor", Prior.MFM: "MFM"}
+_PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor"}
 MOST_COLUMNS = 1000
 _EM_OPTIONS = ("clusters", "covariance", "criterion")
 
@@ -52,7 +52,10 @@ def check_options(method: Method) -> None:
 def mixture_for(method: Method) -> Mixture:
     if method.model in BY_EM:
         raise ValueError(f"--model must be a Bayesian one here: {', '.join(_FAMILIES)}")
-    prior = getattr(mm, _PRIORS[method.prior or Prior.CRP])(**_given(alpha=method.alpha))
+    name = method.prior or (Prior.MFM if method.alpha is None else Prior.CRP)
+    prior = PARSIMONIOUS
+    if name != Prior.MFM:
+        prior = getattr(mm, _PRIORS[name])(**_given(alpha=method.alpha))
     return Mixture(getattr(mm, _FAMILIES[method.model])(), prior)
 
 

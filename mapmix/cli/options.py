@@ -108,17 +108,17 @@ Exclude = Annotated[
 ]
 PriorName = Annotated[
     Prior | None,
-    _bayesian("Prior on partitions: crp (default), pitman-yor or mfm.", metavar="NAME"),
+    _bayesian("Prior on partitions: mfm (default), crp or pitman-yor.", metavar="NAME"),
 ]
 Alpha = Annotated[
-    float | None, _bayesian("Concentration; larger favours more clusters. Default 1.", metavar="X")
+    float | None, _bayesian("Larger favours more clusters. Implies crp; default 1.", metavar="X")
 ]
 EstimateName = Annotated[
     Estimate | None,
     _bayesian("Label rows by map (default), best-visited, vi or binder.", metavar="NAME"),
 ]
 Draws = Annotated[
-    int | None, _bayesian("Draws a chain: 2,000, or fewer for large tables.", min=1, metavar="N")
+    int | None, _bayesian("Draws a chain: 4,000, or fewer for large tables.", min=1, metavar="N")
 ]
 Chains = Annotated[int | None, _bayesian("Default 4.", min=1, max=1000, metavar="N")]
 Certify = Annotated[

@@ -1,9 +1,9 @@
-"""exp and log for Lanes, good to a few units in the last place."""
+"""exp, log and dot products for Lanes, good to a few units in the last place."""
 
 import math
 
 from mapmix.compiled.jit import inlined
-from mapmix.compiled.lanes import Lanes, binary_exponent, maximum, power_of_two, where
+from mapmix.compiled.lanes import LaneArray, Lanes, binary_exponent, maximum, power_of_two, where
 
 # log 2 in two parts, so that a whole multiple of the first is exact.
 _LOG_2_HIGH, _LOG_2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
@@ -50,3 +50,18 @@ def log1p(x: Lanes) -> Lanes:
     """log(1 + x), accurate for small x."""
     rounded = 1.0 + x
     return log(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+@inlined
+def plus_dot(total: Lanes, left: LaneArray, right: LaneArray, length: int) -> Lanes:
+    """total + the sum of left[i] right[i], four terms at a time so that none waits for another."""
+    i = 0
+    while i + 4 <= length:
+        first = left[i] * right[i] + left[i + 1] * right[i + 1]
+        total += first + (left[i + 2] * right[i + 2] + left[i + 3] * right[i + 3])
+        i += 4
+    if length & 2:
+        total += left[i] * right[i] + left[i + 1] * right[i + 1]
+    if length & 1:
+        total += left[length - 1] * right[length - 1]
+    return total

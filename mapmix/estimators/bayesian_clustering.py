@@ -21,7 +21,8 @@ class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     model : Mixture, component or None
-        None is ``mm.Mixture()``: Normal clusters of any shape, with a prior learned from the data.
+        None is Normal clusters of any shape, with a prior learned from the data. Unless this is a
+        whole Mixture, the partition prior is ``mm.MFM(mean_m=2)``.
     estimate : "map", "best-visited", "vi" or "binder"
         The partition that labels the rows.
     draws, tune, chains : int

@@ -29,6 +29,8 @@ _ROWS_SEARCHED = 1000
 _GROWTH = 6
 _MOST_ROWS_REFINED = 200_000  # beyond these, further rows are only placed
 _FINALISTS = 3
+# A handful of rows always shows some pattern, so one cluster stands until beaten 20 to 1.
+_BENEFIT_OF_DOUBT = float(np.log(20))
 _START_MARGIN = 10.0  # nats: a worse partition would hold a chain where there is little mass
 
 
@@ -130,6 +132,8 @@ class _Search:
         learned = self.learner(labels) if self.learner else Learned(self.model.component, 0.0)
         model = replace(self.model, component=learned.component)
         score = Partition(self.X, model, labels).log_joint + learned.log_hyperprior
+        if self.learning and not labels.any():
+            score += _BENEFIT_OF_DOUBT
         return _Candidate(score, model, labels)
 
     def _improved(self, start: _Candidate, n_sweeps: int) -> _Candidate:
@@ -142,7 +146,7 @@ class _Search:
                 run_sweeps(search.partition, Moves(split_merges=1), n_sweeps, self.rng)
                 run_sweeps(search.partition, Moves(coldness=2), n_sweeps // 3, self.rng)
             climb(search.partition, most_passes=8)
-            while search._split_where_better():
+            while search.split_where_better():
                 climb(search.partition, most_passes=4)
             if np.array_equal(labels := search.partition.labels, current.labels):
                 break

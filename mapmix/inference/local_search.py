@@ -51,7 +51,7 @@ class LocalSearch:
             climb(self.partition, _PASSES_A_CLIMB)
             climbed = self.partition.log_joint != before
             exchanged = exchange(self.partition, self.X, self.features, self.rng)
-            if not (self._split_where_better() or exchanged or climbed):
+            if not (self.split_where_better() or exchanged or climbed):
                 break
             stalls += not self.partition.log_joint > before + LEAST_GAIN + 1e-13 * abs(before)
         return self._peak()
@@ -143,7 +143,7 @@ class LocalSearch:
         labels[np.argpartition(distances, size - 1)[:size]] = labels.max() + 1
         return as_labels(labels)
 
-    def _split_where_better(self) -> bool:
+    def split_where_better(self) -> bool:
         labels = self.partition.labels
         scaled, members = (
             self._scaled_features(labels),

@@ -7,8 +7,8 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
 from mapmix.inference.clusters import UNASSIGNED
-from mapmix.inference.learning import prepare
 from mapmix.inference.local_search import LocalSearch
+from mapmix.inference.preparing import prepare_incomplete
 from mapmix.inference.results import Estimate, Posterior
 from mapmix.models.arguments import positive
 from mapmix.models.component import Component
@@ -81,9 +81,9 @@ def find_map(
         model = replace(model, component=_filled(model.component, earlier.component))
     model = as_mixture(model).for_table(table)
     starts = [] if given is None else [as_labels(given, len(table.values))]
-    if model.component.left_out or not starts:
-        model, found = prepare(table.values, model, rng)
-        starts += found
+    if model.component.left_out or not starts or np.isnan(table.values).any():
+        completed, (model, found) = prepare_incomplete(table, model, rng)
+        table, starts = replace(table, values=completed), starts + found
     baseline = _score_of_start(table, model, starts[0], given)
     labels, _ = _search(table.values, model, starts, rng, effort)
     # The search never descends, so only rounding could put its score below the start's.
@@ -121,7 +121,7 @@ def _completed(table: Table, start: Any) -> Table:
     missing, filled = np.isnan(table.values), getattr(start, "data", None)
     if missing.any() and isinstance(filled, Table) and filled.values.shape == missing.shape:
         table = replace(table, values=np.where(missing, filled.values, table.values))
-    return as_table(table)
+    return table
 
 
 def _came_from(table: Table, start: Any) -> bool:

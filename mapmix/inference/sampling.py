@@ -24,7 +24,7 @@ from mapmix.models.mixture import Mixture, as_mixture
 LABEL_BUDGET = 2**28  # bytes
 MOST_DRAWS = 10**8  # over all chains: their label-free quantities alone take 3.2 GB
 MOVES = {
-    "auto": Moves(gibbs=True, split_merges=1.0),
+    "auto": Moves(gibbs=True, split_merges=1.5),
     "gibbs": Moves(gibbs=True, split_merges=0.0),
     "split-merge": Moves(gibbs=False, split_merges=5.0),
 }
@@ -60,8 +60,8 @@ def sample(
     model
         Hyperparameters that it leaves out are learned first, then held fixed.
     draws, tune
-        Sweeps a chain, kept and discarded. The default is 2,000 and 500, falling to 250 and 62
-        for large tables.
+        Sweeps a chain, kept and discarded. The default is 4,000 and 800, falling to 250 and 50
+        for large tables, and at most 1,000 and 200 when missing cells or blocks are drawn too.
     n_jobs
         Threads; -1 is one a core. A seed gives the same draws whatever this is.
     moves
@@ -81,9 +81,10 @@ def sample(
     """
     table = as_table(X, model, allow_missing=True)
     model = as_mixture(model).for_table(table)
-    usual = int(np.clip(50_000_000 // table.values.size, 250, 2000))
+    is_slow = model.component.samples_structure or np.isnan(table.values).any()
+    usual = int(np.clip(40_000_000 // table.values.size, 250, 1000 if is_slow else 4000))
     draws = usual if draws is None else whole_number("draws", draws)
-    tune = usual // 4 if tune is None else whole_number("tune", tune, least=0)
+    tune = usual // 5 if tune is None else whole_number("tune", tune, least=0)
     _check_run(chains, draws, label_budget, n_jobs)
     if moves not in MOVES:
         raise ValueError(f"moves must be one of {', '.join(map(repr, MOVES))}, not {moves!r}")
@@ -94,9 +95,9 @@ def sample(
     with progress_bar("Sampling", tune + draws, progress) as report:
         runner = Runner(running, store, n_jobs, report)
         with runner.running():
-            runner.sweep(MOVES[moves], tune, keep=False)
-            runner.sweep(MOVES[moves], draws, keep=True)
-    return _collect(runner, table, tune, moves, MOVES[moves], starting_rng)
+            runner.sweep(_mix(moves, store), tune, keep=False)
+            runner.sweep(mix := _mix(moves, store), draws, keep=True)
+    return _collect(runner, table, tune, moves, mix, starting_rng)
 
 
 def sample_more(
@@ -129,6 +130,19 @@ def sample_more(
         with runner.running():
             runner.sweep(mix, draws, keep=True)
     return _collect(runner, post.data, post.tune, post.moves, mix, rng)
+
+
+def _mix(moves: str, so_far: Draws) -> Moves:
+    """The moves of a sweep. "auto" makes fewer proposals where they are seldom accepted.
+
+    A proposal costs half a sweep or so. On real tables it repays that, in effective samples a
+    second, down to an acceptance of about 1%; until that is measured, it is taken to fall as 1 / n.
+    """
+    mix, n_rows = MOVES[moves], so_far.labels.shape[-1]
+    if moves != "auto":
+        return mix
+    acceptance = (so_far.accepted + 1) / (so_far.proposed + n_rows / 4)
+    return mix._replace(split_merges=mix.split_merges * float(np.clip(acceptance / 0.01, 0.05, 1)))
 
 
 def _check_run(chains: int, draws: int, label_budget: int, n_jobs: int) -> None:

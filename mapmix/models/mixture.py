@@ -44,7 +44,7 @@ class Mixture:
     def log_joint(self, X: Any, labels: Any) -> float:
         """log p(partition) + the sum over clusters of log f_k(rows), with every constant."""
         self.require_hyperparameters()
-        table = as_table(X)
+        table = as_table(X, self)
         labels = as_labels(labels, len(table.values))
         marginals = self.component.for_table(table).log_marginals(table.values, labels)
         return self.partition_prior.log_probability(labels) + float(marginals.sum())

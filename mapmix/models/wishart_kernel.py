@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
-from mapmix.compiled.elementary import log, log1p
+from mapmix.compiled.elementary import log, log1p, plus_dot
 from mapmix.compiled.jit import compiled_methods
 from mapmix.compiled.lanes import LaneArray, Lanes, broadcast, lookup, maximum, skip, where
 from mapmix.models.component import CANCELLATION
@@ -45,8 +45,7 @@ class WishartKernel(NamedTuple):
             first, q = self.edges[block], broadcast(0.0)
             for j in range(self.edges[block + 1] - first):
                 offsets[j] = residual = x[np.uint64(first + j)] - column[MEAN]
-                for i in range(j):
-                    residual += column[U + i] * offsets[i]
+                residual = plus_dot(residual, skip(column, U), offsets, j)
                 q += residual * column[PRECISION] * residual
                 column = skip(column, U + j)
             kappa0 = self.kappa0[block]
@@ -66,8 +65,7 @@ class WishartKernel(NamedTuple):
             for j in range(self.edges[block + 1] - first):
                 offsets[j] = residual = x[np.uint64(first + j)] - column[MEAN]
                 column[MEAN] += share * residual
-                for i in range(j):
-                    residual += column[U + i] * offsets[i]
+                residual = plus_dot(residual, skip(column, U), offsets, j)
                 pulls[j] = pull = residual * column[PRECISION]
                 shift = gain * residual * inverse_ratio
                 for i in range(j):
