@@ -22,9 +22,9 @@ BIC_GAINS = {"wine": 180, "ais": 350}
 # An iteration time is the difference between a long and a short run, which leaves out set-up.
 R_DIFFERENCE = """
 compiler::enableJIT(0); fit(2)  # so that neither run pays for compiling or loading
-short <- system.time(a <- fit(2))[3]
-long <- system.time(b <- fit(2 + steps[1]))[3]
-give("seconds", (long - short) / (b - a))
+short <- system.time(for (i in 1:repeats[1]) a <- fit(2))[3]
+long <- system.time(for (i in 1:repeats[1]) b <- fit(2 + steps[1]))[3]
+give("seconds", (long - short) / (b - a) / repeats[1])
 """
 MCLUST = """
 z <- unmap(labels[, 1])
@@ -32,9 +32,9 @@ fit <- function(n) abs(attr(me{model}(X, z, control = emControl(tol = 0, itmax =
 """
 RMIXMOD = """
 fit <- function(n) {{
-  how <- mixmodStrategy(nbTry = 1, initMethod = "random", nbTryInInit = 1, seed = 1,
-                        nbIterationInAlgo = n, epsilonInAlgo = NaN)
-  found <- mixmodCluster(as.data.frame(X), max(labels) + 1, strategy = how,
+  how <- mixmodStrategy(nbTry = 1, initMethod = "random", nbTryInInit = 1,
+                        nbIterationInAlgo = n, epsilonInAlgo = 1e-300)
+  found <- mixmodCluster(as.data.frame(X), max(labels) + 1, strategy = how, seed = 1,
                          models = mixmodGaussianModel(listModels = "Gaussian_pk_{model}"))
   if (found@error) NaN else n
 }}
@@ -84,8 +84,10 @@ def time_iterations(n_rows, size, n_clusters, model):
         "mclust": MCLUST.format(model=model),
         "Rmixmod": RMIXMOD.format(model=PEER_NAMES[model][1]),
     }
+    # Few steps, as Rmixmod stops once it has converged; repeats, as R's clock counts milliseconds.
+    runs = {"steps": min(steps, 50), "repeats": 30 if n_rows <= 1_000 else 1}
     for package, script in scripts.items():
-        found = run_r(package, script + R_DIFFERENCE, X=X, labels=labels, steps=steps)
+        found = run_r(package, script + R_DIFFERENCE, X=X, labels=labels, **runs)
         if found and 0 < found["seconds"][0] < np.inf:
             peers[package] = found["seconds"][0]
     seconds = per_iteration(lambda n: mm.fit_block_mixture(X, max_iter=n, **ours), 5 * steps)
