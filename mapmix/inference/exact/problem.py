@@ -38,7 +38,7 @@ class Problem:
         for first, last in self.deadline.slices(self.n_rows, longest=1024):
             counts = np.arange(first, last) + 1
             log_v[counts] = self.model.partition_prior.log_v(self.n_rows, counts)
-        return log_v + self._clusters.log_base
+        return np.asarray(log_v + self._clusters.log_base)
 
     def offer(self, labels: Ints) -> bool:
         """Keep a partition if, scored in closed form, it beats the best so far."""
