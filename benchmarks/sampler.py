@@ -29,7 +29,8 @@ BAYESM = """
 pinch <- function(x) x[1] * c(1 - 1e-6, 1 + 1e-6)
 prior <- list(
   Prioralpha = list(Istarmin = istar[1], Istarmax = istar[1] + 1e-6, power = 0.8),
-  lambda_hyper = list(alim = pinch(kappa), nulim = pinch(log(v - ncol(X) + 1)), vlim = pinch(1 / v)))
+  lambda_hyper = list(alim = pinch(kappa), vlim = pinch(1 / v),
+                      nulim = pinch(log(v - ncol(X) + 1))))
 mcmc <- list(R = sweeps[1], keep = 1, nprint = 0, SCALE = FALSE, gridsize = 2)
 give("seconds", system.time(out <- rDPGibbs(prior, list(y = X), mcmc))[3])
 give("K", out$Istardraw)

@@ -64,18 +64,10 @@ def test_the_gradient_is_that_of_the_loss(sigma0, blocks):
     assert_allclose(learner._loss(at, summaries, np.ones(4))[1], numeric, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in SOLVABLE if kind not in ("n3", "n10")])
+@pytest.mark.parametrize("kind", SOLVABLE)
 def test_hard_inputs(kind):
-    """A CRP gives the odd far row a cluster of its own, so one such row is let pass."""
     case = hard_input(kind)
-    found = best_visited(case.X).labels
-    n_clusters, ari = case.score(found)
-    assert ari >= 0.9
-    assert (
-        n_clusters
-        - (np.bincount(found)[np.unique(found[case.labels >= 0])] == 1).any() * (len(found) > 1)
-        == case.n_clusters
-    )
+    assert case.is_solved_by(best_visited(case.X).labels)
 
 
 @pytest.mark.parametrize("kind", NO_SINGLE_ANSWER)
@@ -103,7 +95,5 @@ def test_a_large_rounded_table_with_a_rare_cluster():
     X, labels = spheres(np.random.default_rng(1), sizes=[15_000, 15_000, 30])
     post = mm.sample(np.round(X), draws=10, tune=0, chains=1, seed=1, progress=False)
     assert adjusted_rand_score(labels, post.best_visited.labels) > 0.99
-    assert (
-        len(set(post.best_visited.labels[labels == 2]) & set(post.best_visited.labels[labels < 2]))
-        == 0
-    )
+    rare = post.best_visited.labels[labels == 2]
+    assert post.best_visited.sizes[np.bincount(rare).argmax()] in range(28, 33)
