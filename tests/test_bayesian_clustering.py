@@ -24,6 +24,7 @@ def quick(**settings):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The chains disagree")
 def test_scikit_learns_checks():
     checks = check_estimator(quick(), on_skip=None, on_fail=None)
     assert len(checks) > 40

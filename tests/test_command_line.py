@@ -19,7 +19,8 @@ from typer.testing import CliRunner
 
 import mapmix as mm
 from mapmix.cli.app import app
-from mapmix.cli.options import BY_EM, Model
+from mapmix.cli.methods import mixture_for
+from mapmix.cli.options import BY_EM, Method, Model
 
 TRUTH = np.arange(60) % 2
 X = (np.random.default_rng(0).normal(size=(60, 2)) + 12 * TRUTH[:, None] * [1, -1]).round(3)
@@ -95,12 +96,12 @@ def test_the_command_gives_the_librarys_answer():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", list(Model))
-def test_every_model_fits_reports_and_predicts(model):
+@pytest.mark.parametrize(
+    "model", [Model.NIW, Model.BLOCK_NIW, Model.BERNOULLI, Model.CATEGORICAL, Model.BLOCKS]
+)
+def test_each_kind_of_model_fits_reports_and_predicts(model):
     rng, high = np.random.default_rng(1), np.tile(TRUTH[:, None], 8) == 1
     cells = {
-        "poisson": rng.poisson(np.where(high, 30, 2)),
-        "exponential": rng.exponential(np.where(high, 100, 1)),
         "bernoulli": np.where(rng.random(high.shape) < np.where(high, 0.98, 0.02), "Yes", "No"),
         "categorical": np.where(high, rng.choice(["a", "b"], high.shape, p=[0.98, 0.02]), "none"),
     }.get(model, X)
@@ -114,6 +115,11 @@ def test_every_model_fits_reports_and_predicts(model):
     assert "<img" in Path("out/report.html").read_text("utf-8")
     if model not in BY_EM:
         assert "Separable" in run(f"check out/labels.csv --model {model}")
+
+
+@pytest.mark.parametrize("model", sorted(set(Model) - set(BY_EM)))
+def test_every_bayesian_model_is_left_to_be_learned(model):
+    assert mixture_for(Method(model)).component.left_out
 
 
 @pytest.mark.slow

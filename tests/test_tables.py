@@ -85,6 +85,14 @@ def test_workbooks_and_parquet(tmp_path):
             mm.read_table(tmp_path / name)
 
 
+def test_text_in_a_workbook_can_be_ambiguous(tmp_path):
+    pd.DataFrame({"a": [1.125, 2.0], "b": ["3.750", "950"]}).to_excel(tmp_path / "t.xlsx")
+    with pytest.raises(ValueError, match=r"row 2, column 'b' .* --decimal"):
+        mm.read_table(tmp_path / "t.xlsx")
+    assert mm.read_table(tmp_path / "t.xlsx", text=["b"])["a"].tolist() == [1.125, 2]
+    assert mm.read_table(tmp_path / "t.xlsx", decimal=",").iloc[0, 1:].tolist() == [1.125, 3750]
+
+
 def test_no_row_is_lost_without_a_header_or_to_a_numbered_one(read):
     numbers = np.random.default_rng(0).normal(size=(12, 3)).round(4)
     for options in ({"header": False, "index": False}, {"index": False}, {}):

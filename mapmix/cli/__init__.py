@@ -1,7 +1,14 @@
 """The ``mapmix`` command. Only typer loads before a command runs, so that --help is quick."""
 
+import gc
+
 
 def main() -> None:
+    # Most objects are made by imports and live until exit, so looking for garbage is wasted time.
+    gc.set_threshold(200_000)
     from mapmix.cli.app import app
 
-    app(prog_name="mapmix")
+    try:
+        app(prog_name="mapmix")
+    finally:
+        gc.freeze()

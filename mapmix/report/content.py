@@ -20,7 +20,7 @@ class TextTable:
     titles: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
-    by_cluster: bool = False  # whether row k is about cluster k, and takes its colour
+    clusters: str = ""  # "down" or "across", if the rows or columns take the clusters' colours
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,10 @@ def clusters_section(table: Table, labels: Ints, probabilities: Floats) -> Secti
 def _draw_pairs(table: Table, labels: Ints) -> Any:
     from mapmix.analysis.plots.rows import pick_columns
 
-    return mm.plots.pairs(table, labels, columns=pick_columns(table, labels, None, 4))
+    shown = table.select(pick_columns(table, labels, None, 4))
+    most = 60 // len(shown.columns)  # characters that fit beside a panel
+    names = tuple(name if len(name) <= most + 3 else f"{name[:most]}…" for name in shown.columns)
+    return mm.plots.pairs(replace(shown, columns=names), labels)
 
 
 def _cluster_table(table: Table, labels: Ints, probabilities: Floats) -> TextTable:
@@ -107,7 +110,11 @@ def _cluster_table(table: Table, labels: Ints, probabilities: Floats) -> TextTab
     )
     if len(rows) <= labels.max() or len(columns) < len(table.columns):
         caption += f" Only the first {len(rows)} clusters and {len(columns)} columns are shown."
-    return TextTable(["Cluster", "Rows", "Share", "Certainty", *columns], rows, caption, True)
+    lines = [["Cluster", "Rows", "Share", "Certainty", *columns], *rows]
+    if len(rows) > len(lines[0]):
+        return TextTable(lines[0], rows, caption, clusters="down")
+    titles, *turned = zip(*lines, strict=True)  # so that the long side runs down the page
+    return TextTable(titles, turned, caption, clusters="across")
 
 
 def _commonest(cells: Any) -> str:

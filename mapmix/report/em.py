@@ -2,11 +2,12 @@
 
 import numpy as np
 
+import mapmix as mm
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.models.covariance_structure import describe
 from mapmix.models.data import Table
 from mapmix.report import content
-from mapmix.report.content import Findings, Section, TextTable, counted
+from mapmix.report.content import Findings, Picture, Section, TextTable, counted
 
 _MOST_MODELS = 10
 _PROPERTIES = ("Volume", "Shape", "Orientation")
@@ -26,7 +27,7 @@ def em_findings(fit: BlockMixtureFit, table: Table) -> Findings:
             f"{counted(fit.n_parameters, 'parameter')}",
             "Diagnostics": f"EM {ending} after {counted(fit.n_iter, 'iteration')}. {_lead(fit)}",
         }
-        sections += [_blocks_section(fit), _choice_section(fit)]
+        sections += [_blocks_section(fit, table), _choice_section(fit)]
     return Findings(
         headline=content.headline(fit.labels, fit.n_clusters),
         labels=fit.labels,
@@ -53,7 +54,7 @@ def _lead(fit: BlockMixtureFit) -> str:
     )
 
 
-def _blocks_section(fit: BlockMixtureFit) -> Section:
+def _blocks_section(fit: BlockMixtureFit, table: Table) -> Section:
     rows = []
     for block in fit.structure:
         volume, shape, orientation = tuple(block.letters)
@@ -62,12 +63,17 @@ def _blocks_section(fit: BlockMixtureFit) -> Section:
         rows.append(
             [names, block.model, _LETTERS[volume], *(traits if block.columns[1:] else ["", ""])]
         )
+    pictures = [Picture(lambda: mm.plots.ellipses(fit, table), "The fitted components.")]
+    if np.sum(fit.block_of_column >= 0) > 2:
+        caption = "Correlations within clusters, with each group outlined."
+        pictures.append(Picture(lambda: mm.plots.block_pattern(fit), caption))
     return Section(
         "Groups of columns",
         [
             "Within a cluster, columns of different groups are independent. In each group the "
             "clusters' volume, shape and orientation are either equal or free to vary.",
             TextTable(["Columns", "Model", *_PROPERTIES], rows),
+            *pictures,
         ],
     )
 
@@ -89,4 +95,5 @@ def _choice_section(fit: BlockMixtureFit) -> Section:
     titles = ["Clusters", "Model", "Parameters", "BIC", "ICL", "Status"]
     caption = "The best model for each number of clusters. A higher BIC or ICL is better."
     opening = f"The search tried {counted(len(tried), 'model')}. {_lead(fit)}"
-    return Section("Why this model?", [opening, TextTable(titles, rows, caption)])
+    picture = Picture(lambda: mm.plots.bic(fit), "The models' scores, by number of clusters.")
+    return Section("Why this model?", [opening, TextTable(titles, rows, caption), picture])

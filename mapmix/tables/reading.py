@@ -1,6 +1,7 @@
 """Read a file into columns, each with its text as written and its numbers."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -141,8 +142,9 @@ def _read_columns(
     evident = set(marks.values()) - {None}
     columns = {}
     for name, reading in readings.items():
-        mark = decimal if decimal in reading else marks[name]
-        mark = mark or _likely_mark(cells[name], evident, delimiter)
+        mark = marks[name] or _likely_mark(cells[name], evident, delimiter)
+        is_stored = delimiter is None and mark == "."  # as numbers, which have no mark to choose
+        mark = decimal if decimal in reading and not is_stored else mark
         numbers, problem = reading[mark or "."], None
         if numbers.unreadable.any():
             row = int(numbers.unreadable.argmax())
@@ -173,7 +175,8 @@ def _likely_mark(
     """For a column such as 1,250 that reads either way. None if the file's form gives no lead."""
     has_comma, has_point = (any(mark in cell for cell in cells) for mark in ",.")
     if delimiter is None and not has_comma:
-        return "."
+        # A stored number never prints as 3.750, so that was typed as text.
+        return None if any(re.fullmatch(r"-?\d+\.\d\d0", cell) for cell in cells) else "."
     if len(evident) == 1:
         return next(iter(evident))
     if delimiter == ";":

@@ -32,7 +32,7 @@ _CLASS = re.compile(
 )
 _DATE = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?", re.IGNORECASE)
 _EARLIER_RESULT = re.compile(
-    r"(input_)*(p_cluster_\d+|p_new_cluster|\w+_cluster|cluster_probability)"
+    r"(input_)*(p_cluster_\d+|p_new_cluster|(map|best_visited|vi)_cluster|cluster_probability)"
 )
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LEAST_RUN = 10  # consecutive whole numbers that chance would not explain

@@ -10,7 +10,7 @@ from mapmix.storage.atomic import replacing
 from mapmix.tables.reading import Sheet
 
 # A spreadsheet runs a cell that starts so, and some split cells at semicolons and tabs as well.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*(?:[=@]|[+-](?!\d*\.?\d*$)))")
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*(?:[=@]|[+-](?![\d.,]*(?:\d[eE][+-]?\d+)?$)))")
 
 
 def write_rows(path: Path, sheet: Sheet, numeric: Collection[str], results: pd.DataFrame) -> None:
