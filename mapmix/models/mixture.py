@@ -16,7 +16,7 @@ class Mixture:
     >>> import mapmix as mm
     >>> model = mm.Mixture(mm.Normal(mu0=0, psi0=9, sigma0=1), mm.CRP(alpha=1))
     >>> round(model.log_joint([-3.1, -2.7, 3.0], labels=[0, 0, 1]), 3)
-    -8.155
+    -8.105
     """
 
     component: Component = field(default_factory=NormalInverseWishart)

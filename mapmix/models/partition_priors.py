@@ -112,7 +112,8 @@ class CRP(PartitionPrior):
 
     def log_v(self, n_rows: int, n_clusters: Ints) -> Floats:
         if isinstance(self.alpha, Gamma):
-            return _averaged_over_alpha(self.alpha, n_rows, n_clusters)
+            batches = np.array_split(n_clusters, 1 + len(n_clusters) // 1000)  # to bound memory
+            return np.concatenate([_averaged_over_alpha(self.alpha, n_rows, k) for k in batches])
         return _pitman_yor_log_v(self.alpha, 0, n_rows, n_clusters)
 
     def draw_alpha(self, rng: np.random.Generator) -> float:
