@@ -8,8 +8,8 @@ fixed, so that scores compare across chains and searches, and the separability t
 A large table is searched on a random part of its rows, and the winner is grown to the whole.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ from mapmix.inference.clusters import UNASSIGNED
 from mapmix.inference.local_search import LocalSearch
 from mapmix.inference.partition import Partition
 from mapmix.inference.starts import RECIPES, RoughPartitions, without_copies
-from mapmix.models.component import Learned
 from mapmix.models.data import as_labels
 from mapmix.models.mixture import Mixture
 
@@ -52,20 +51,18 @@ def fitted_to(X: Floats, model: Mixture, labels: Ints) -> Mixture:
     return replace(model, component=model.component.learner(X)(labels).component)
 
 
-def prepare(
-    X: Floats, model: Mixture, rng: np.random.Generator, n_tries: int = len(RECIPES)
-) -> Prepared:
-    """``model`` has been through ``for_table``. Learning always makes the full number of tries."""
+def prepare(X: Floats, model: Mixture, rng: np.random.Generator, quick: bool = False) -> Prepared:
+    """``model`` has been through ``for_table``. With nothing to learn, ``quick`` makes one try."""
     learning = bool(model.component.left_out)
     rows = rng.permutation(len(X))
     size = min(len(X), _ROWS_SEARCHED)
     search = _Search(X[rows[:size]], model, rng)
-    candidates = search.from_scratch(len(RECIPES) if learning else n_tries)
+    candidates = search.from_scratch(RECIPES if learning or not quick else RECIPES[:1])
     while size < len(X):
         # The last step takes what is left, rather than leave a sliver for one more.
         size = len(X) if 2 * _GROWTH * size > len(X) else _GROWTH * size
         search = _Search(X[rows[:size]], model, rng)
-        candidates = [search.grown(candidates[0])]
+        candidates = [search.grown(candidates[0], refine=learning or not quick)]
     best, order = candidates[0], np.argsort(rows)
     return Prepared(best.model, [as_labels(each[order]) for each in search.starts(candidates)])
 
@@ -82,9 +79,9 @@ class _Search:
         self.X = X[self.kept]
         self.learner = model.component.learner(self.X) if self.learning else None
 
-    def from_scratch(self, n_tries: int) -> list[_Candidate]:
+    def from_scratch(self, recipes: Sequence[tuple[int, slice | None]]) -> list[_Candidate]:
         rough = RoughPartitions(self.model.component.features(self.X), self.rng)
-        found = _best_first([self._tried(rough, *each) for each in islice(cycle(RECIPES), n_tries)])
+        found = _best_first([self._tried(rough, *each) for each in recipes])
         tried = max(n_clusters for n_clusters, _ in RECIPES)
         while self.learning and found[0].labels.max() >= 2 * tried // 3 and tried < len(self.X) / 6:
             tried *= 2  # so many clusters suggest more, which wide learned clusters would hide
@@ -99,22 +96,15 @@ class _Search:
         allowed = np.isfinite(self.model.partition_prior.log_v(len(self.X), counts)).sum()
         return self._improved(self._scored(rough(allowed, axes)), 10)
 
-    def grown(self, earlier: _Candidate) -> _Candidate:
+    def grown(self, earlier: _Candidate, refine: bool) -> _Candidate:
         """Place the further rows, which follow the earlier ones, then look for finer clusters."""
         labels = np.full(len(self.all_rows), UNASSIGNED)
         labels[: len(earlier.labels)] = earlier.labels
         partition = Partition(self.X, earlier.model, labels[self.kept])
-        run_sweeps(partition, Moves(), 1, self.rng)
-        if not self.learning and len(self.X) <= _MOST_ROWS_REFINED:
-            climb(partition, most_passes=2)
-        return self._with_all_rows(self._refined(partition))
-
-    def _refined(self, partition: Partition) -> _Candidate:
-        if not self.learning:
-            return _Candidate(partition.log_joint, partition.model, partition.labels)
-        climb(partition, most_passes=3)
-        candidate = self._scored(partition.labels)
-        return self._improved(candidate, 5) if len(self.X) <= _MOST_ROWS_REFINED else candidate
+        climb(partition, most_passes=2, merges=False)
+        if refine and len(self.X) <= _MOST_ROWS_REFINED:
+            return self._with_all_rows(self._improved(self._scored(partition.labels), 5))
+        return self._scored(partition.labels, partition)
 
     def starts(self, candidates: list[_Candidate]) -> list[Ints]:
         """The candidates that are nearly as good as the first, under its model."""
@@ -127,14 +117,15 @@ class _Search:
         near = np.array(scores) >= scores[0] - _START_MARGIN
         return [each.labels for each, keep in zip(candidates, near, strict=True) if keep]
 
-    def _scored(self, labels: Ints) -> _Candidate:
-        labels = as_labels(labels)
-        learned = self.learner(labels) if self.learner else Learned(self.model.component, 0.0)
-        model = replace(self.model, component=learned.component)
-        score = Partition(self.X, model, labels).log_joint + learned.log_hyperprior
-        if self.learning and not labels.any():
-            score += _BENEFIT_OF_DOUBT
-        return _Candidate(score, model, labels)
+    def _scored(self, labels: Ints, holder: Partition | None = None) -> _Candidate:
+        """With the hyperparameters refitted. Given ones need no new ``holder`` of these labels."""
+        if self.learner is None:
+            holder = holder or Partition(self.X, self.model, labels)
+            return _Candidate(holder.log_joint, self.model, labels)
+        component, log_hyperprior = self.learner(labels)
+        model = replace(self.model, component=component)
+        score = Partition(self.X, model, labels).log_joint + log_hyperprior
+        return _Candidate(score + (0 if labels.any() else _BENEFIT_OF_DOUBT), model, labels)
 
     def _improved(self, start: _Candidate, n_sweeps: int) -> _Candidate:
         """Sample for a while, then alternate climbing and fitting for as long as that gains."""
@@ -150,7 +141,7 @@ class _Search:
                 climb(search.partition, most_passes=4)
             if np.array_equal(labels := search.partition.labels, current.labels):
                 break
-            previous, current = current, self._scored(labels)
+            previous, current = current, self._scored(labels, search.partition)
             best = max(best, current, key=lambda each: each.score)
             if turn and current.score < previous.score + 0.5:
                 break

@@ -30,15 +30,15 @@ def learn(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -
 
 
 def prepare_incomplete(
-    table: Table, model: Mixture, rng: np.random.Generator, **options: Any
+    table: Table, model: Mixture, rng: np.random.Generator, quick: bool = False
 ) -> tuple[Floats, Prepared]:
     """``prepare`` for a table that may have NaN cells. Also returns the completed table."""
     missing = np.isnan(table.values)
     if not missing.any():
-        return table.values, prepare(table.values, model, rng, **options)
+        return table.values, prepare(table.values, model, rng, quick)
     X, cells = _borrow_from_neighbours(table, rng), np.argwhere(missing)
     for _ in range(2):  # the second search sees cells that were drawn from the first one's clusters
-        fitted, (labels, *_) = prepare(X, model, rng, **options)
+        fitted, (labels, *_) = prepare(X, model, rng, quick)
         for _ in range(3):  # stochastic EM
             latent = Latent(X, fitted, cells)
             for _ in range(int(np.clip(1e6 // X.size, 2, 8))):

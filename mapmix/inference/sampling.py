@@ -68,7 +68,8 @@ def sample(
         "auto" mixes Gibbs sweeps with split-merge moves. "gibbs" is plain algorithm 3, and
         "split-merge" makes no other move.
     start
-        Labels from which every chain starts. By default each gets a good partition of its own.
+        Labels from which every chain starts. By default they share out the best partitions that
+        a search finds; with ``tune=0`` and nothing to learn, that search is a very short one.
     label_budget
         Bytes for stored labels, 256 MiB by default; past it they are thinned.
 
@@ -89,7 +90,7 @@ def sample(
     if moves not in MOVES:
         raise ValueError(f"moves must be one of {', '.join(map(repr, MOVES))}, not {moves!r}")
     starting_rng, *rngs = np.random.default_rng(seed).spawn(1 + chains)
-    latent, starts = _starting_points(table, model, start, chains, starting_rng)
+    latent, starts = _starting_points(table, model, start, tune == 0, starting_rng)
     running = [_new_chain(latent, *each) for each in zip(cycle(starts), rngs)]
     store = Draws((chains, draws, len(table.values)), len(latent.vector), label_budget)
     with progress_bar("Sampling", tune + draws, progress) as report:
@@ -154,13 +155,13 @@ def _check_run(chains: int, draws: int, label_budget: int, n_jobs: int) -> None:
 
 
 def _starting_points(
-    table: Table, model: Mixture, start: Any, n_chains: int, rng: np.random.Generator
+    table: Table, model: Mixture, start: Any, quick: bool, rng: np.random.Generator
 ) -> tuple[Latent, list[Ints]]:
     X, cells = table.values, np.argwhere(np.isnan(table.values))
     has_structure = model.component.samples_structure
     starts = [] if start is None else [as_labels(start, len(X))]
     if model.component.left_out or len(cells) or not starts:
-        X, (model, found) = prepare_incomplete(table, model, rng, n_tries=2 * n_chains - 1)
+        X, (model, found) = prepare_incomplete(table, model, rng, quick)
         starts = starts or found
     return Latent(X, model, cells, has_structure), starts
 

@@ -14,6 +14,7 @@ A cluster of k rows with mean m and centred scatter M has
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
@@ -128,17 +129,23 @@ class NormalInverseWishart(Component):
 
 def encode_blocks(priors: Sequence[NormalInverseWishart], tables: Sequence[Floats]) -> Encoding:
     """One kernel for independent priors, each on its own columns."""
-    sizes = np.arange(len(tables[0]) + 1)
-    rows, freedoms, constants, log_base = [], [], np.zeros(len(sizes)), 0.0
+    rows, freedoms, constants, log_base = [], [], np.zeros(len(tables[0]) + 1), 0.0
     for prior, X in zip(priors, tables, strict=True):
         d, factor = X.shape[1], np.linalg.cholesky(prior.nu0 * prior.sigma0)
         rows.append(forward_substitute(factor, X - prior.mu0))
         freedoms.append(prior.nu0 + d + 1)
-        constants += NUMPY.log_rising((prior.nu0 + 2 + sizes) / 2, d / 2)
-        constants -= d / 2 * np.log1p(1 / (prior.kappa0 + sizes))
+        constants += _constants_by_size(prior.kappa0, prior.nu0, d, len(X))
         log_base -= (d * np.log(np.pi) + NUMPY.log_det(factor)) / 2
     edges = np.cumsum([0] + [X.shape[1] for X in tables])
     kappas = np.array([prior.kappa0 for prior in priors])
     kernel = WishartKernel(edges, kappas, np.array(freedoms), constants)
     encoded = np.ascontiguousarray(np.hstack(rows))
     return Encoding(kernel, encoded, kernel._empty(), np.full(len(encoded), log_base))
+
+
+@lru_cache(maxsize=4)
+def _constants_by_size(kappa0: float, nu0: float, d: int, n_rows: int) -> Floats:
+    """For each k: log Gamma((v + k + 1) / 2) / Gamma((v + k + 1 - d) / 2), and the kappa term."""
+    k = np.arange(n_rows + 1)
+    log_gammas = NUMPY.log_rising((nu0 + 2 + k) / 2, d / 2)
+    return np.asarray(log_gammas - d / 2 * np.log1p(1 / (kappa0 + k)))
