@@ -59,7 +59,12 @@ def run_r(package: str, code: str, **inputs: Any) -> dict[str, np.ndarray] | Non
             rows = len(np.atleast_1d(matrix))
             lines.append(f'{name} <- matrix(readBin("{name}", "double", {matrix.size}), {rows})')
         Path(folder, "peer.R").write_text("\n".join([*lines, code]))
-        subprocess.run([program, "peer.R"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        with Path(folder, "log").open("w") as log:  # some peers print a warning at every step
+            failed = subprocess.run(
+                [program, "peer.R"], cwd=folder, stdout=log, stderr=log
+            ).returncode
+        if failed:
+            raise RuntimeError(Path(folder, "log").read_text()[-2000:])
         return {path.stem: np.fromfile(path) for path in Path(folder).glob("*.out")}
 
 

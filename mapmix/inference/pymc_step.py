@@ -99,7 +99,7 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
         if labels.any():
             return labels
         self.conditional.update(point)
-        return prepare(self.conditional.X, self.conditional.model, self.rng, n_tries=3).starts[0]
+        return prepare(self.conditional.X, self.conditional.model, self.rng).starts[0]
 
     def _sweep(self, point: dict[str, Any], sweeps: int) -> Any:
         partition = self.conditional.partition(point, point[self.vars[0].name])
