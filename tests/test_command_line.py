@@ -86,8 +86,8 @@ def test_the_report_keeps_text_as_text_and_reproduces_the_fit():
 
 @pytest.mark.filterwarnings("ignore:The chains disagree")
 def test_the_command_gives_the_librarys_answer():
-    run(f"fit faithful --out out --seed 3 --prior mfm --estimate vi {QUICK}")
-    model = mm.Mixture(partition_prior=mm.MFM())
+    run(f"fit faithful --out out --seed 3 --prior pitman-yor --estimate vi {QUICK}")
+    model = mm.Mixture(partition_prior=mm.PitmanYor())
     direct = mm.cluster(
         mm.datasets.load("faithful"), model, estimate="vi", draws=40, chains=2, seed=3
     )
