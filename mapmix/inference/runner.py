@@ -56,7 +56,7 @@ class Runner:
         self.chains, self.draws, self.report = chains, draws, report
         self.interrupted = False
         self._parallel = joblib.Parallel(n_jobs, prefer="threads", max_nbytes=None, batch_size=1)
-        self._round = max(1, 200_000 // chains[0].partition.clusters.rows.size)
+        self._round = int(np.clip(200_000 // chains[0].partition.clusters.rows.size, 1, 200))
 
     @contextmanager
     def running(self) -> Iterator[None]:
