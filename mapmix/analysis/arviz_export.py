@@ -6,7 +6,7 @@ import numpy as np
 
 from mapmix.analysis import prediction
 from mapmix.analysis.draws import evenly_spaced
-from mapmix.analysis.fitted import Fit
+from mapmix.analysis.fitted import Fit, check_posterior
 from mapmix.arrays import Floats
 from mapmix.inference.chain import QUANTITIES
 from mapmix.inference.results import Posterior
@@ -23,6 +23,7 @@ def to_arviz(post: Posterior, *, log_likelihood: bool = True) -> Any:
     import arviz as az
     import xarray as xr
 
+    check_posterior(post)
     n_chains, n_draws = post.n_clusters.shape
     n_stored, n_rows = post.labels.shape[1:]
     chains, rows = np.arange(n_chains), np.arange(n_rows)

@@ -45,10 +45,10 @@ class ClusterSummary:
     n_rows: Ints  # in the estimate
     presence: Floats  # the share of draws in which some cluster stands for this one
     size: Interval  # (cluster,)
-    mean: Interval  # (cluster, column)
-    covariance: Interval  # (cluster, column, column)
+    mean: Interval  # (cluster, column); NaN for a column of categories
+    covariance: Interval  # (cluster, column, column); likewise
     levels: tuple[tuple[str, Any], ...]  # (column, level), for the columns of categories
-    share: Interval  # (cluster, level): its probability, which says more than such a column's mean
+    share: Interval  # (cluster, level): its probability
 
     def to_frame(self) -> pd.DataFrame:
         """A line for each number, by cluster, quantity, column, and other column or level."""
@@ -132,6 +132,8 @@ def cluster_summary(
         for clusters, weights, densities in parts:
             for sample, value in zip(samples, _moments(weights, densities, probes), strict=True):
                 sample[position, clusters] = value
+    coded = [j for j, own in enumerate(posterior.data.levels) if own]  # codes have no moments
+    samples[0][..., coded] = samples[1][..., coded] = samples[1][..., coded, :] = np.nan
     size, mean, covariance, share = (Interval.of(each, level) for each in (sizes, *samples))
     counts, presence = np.bincount(labels), (sizes > 0).mean(axis=0)
     heading = tuple(names.tolist()), fit.columns, level

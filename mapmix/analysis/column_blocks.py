@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from mapmix.analysis.draws import check_has_draws
+from mapmix.analysis.fitted import check_posterior
 from mapmix.inference.results import Posterior
 from mapmix.models.block_diagonal import BlockDiagonalNIW
 
@@ -15,6 +17,8 @@ def block_probabilities(post: Posterior) -> pd.DataFrame:
     >>> bool(mm.block_probabilities(post).iloc[0, 2] > 0.9)
     True
     """
+    check_posterior(post)
+    check_has_draws(post)
     component, names = post.model.component, list(post.data.columns)
     if not isinstance(component, BlockDiagonalNIW):
         raise ValueError(f"blocks belong to BlockDiagonalNIW, not {type(component).__name__}")

@@ -42,6 +42,8 @@ class Comparison:
         The credible ball around the VI estimate.
     warning
         The posterior's, if its chains plainly disagree.
+    caveat
+        What the log joints and separability take as given, if cells or blocks were sampled.
     """
 
     estimates: dict[str, Ints]
@@ -51,6 +53,7 @@ class Comparison:
     warning: str | None
     model: Mixture
     data: Table
+    caveat: str | None = None
 
     @property
     def verdict(self) -> str:
@@ -61,7 +64,8 @@ class Comparison:
         else:
             side = "inside" if self.table.in_ball["MAP"] else "outside"
             text = f"The MAP is {apart:.3g} bits from the VI estimate, {side} its {ball}, which has"
-        return f"{text} a radius of {self.ball.radius:.3g} bits. {self.warning or ''}".strip()
+        text += f" a radius of {self.ball.radius:.3g} bits."
+        return " ".join(filter(None, (text, self.caveat, self.warning)))
 
     def _shown(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         table = self.table
@@ -137,8 +141,18 @@ def compare_estimates(
     table = pd.DataFrame([lines[labels.tobytes()] for labels in found.values()], names)
     apart = np.array([[partition_distance(a, b) for a in found.values()] for b in found.values()])
     distances = pd.DataFrame(apart, names, names)
-    return Comparison(
-        found, table, distances, ball, posterior.warning, posterior.model, posterior.data
+    model, data, caveat = posterior.model, posterior.data, _caveat(posterior)
+    return Comparison(found, table, distances, ball, posterior.warning, model, data, caveat)
+
+
+def _caveat(posterior: Posterior) -> str | None:
+    sampled = {"missing cells": len(posterior.imputed), "blocks": posterior.structures.size}
+    if not any(sampled.values()):
+        return None
+    held = " and ".join(name for name, count in sampled.items() if count)
+    return (
+        f"Log joints and separability hold the {held} at values that suit the best visited "
+        "partition, and so favour it."
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mapmix.analysis.fitted import check_posterior
 from mapmix.arrays import Floats
 from mapmix.inference.chain import QUANTITIES
 from mapmix.inference.results import Posterior
@@ -42,6 +43,7 @@ class Diagnosis:
 
 def diagnose(post: Posterior) -> Diagnosis:
     """Check the chains with ArviZ, and say in plain words what to do."""
+    check_posterior(post)
     table = pd.DataFrame.from_dict(
         {name: _diagnose_one(getattr(post, name)) for name in QUANTITIES}, orient="index"
     )

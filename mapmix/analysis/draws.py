@@ -12,6 +12,7 @@ import numpy as np
 
 from mapmix.analysis.label_kernels import Codes, Counts, renumber, tally
 from mapmix.arrays import Floats, Ints
+from mapmix.inference.results import Posterior
 from mapmix.models.data import as_labels
 
 _BLOCK = 32  # draws converted at a time, so that no wide copy of them all is ever made
@@ -57,8 +58,15 @@ class Draws:
         return np.add.reduceat(by_cell, self.first_cell[:-1].astype(np.int64))
 
 
+def check_has_draws(source: Any) -> None:
+    """A run that is interrupted while tuning has none."""
+    if isinstance(source, Posterior) and source.labels.size == 0:
+        raise ValueError("the posterior has no draws; run mm.sample_more on it")
+
+
 def label_array(source: Any) -> Any:
     """The labels, as (chain, draw, row), of a posterior, a ``pm.sample`` result or an array."""
+    check_has_draws(source)
     holder = getattr(source, "posterior", source)
     labels = getattr(holder, "labels", holder)
     if hasattr(labels, "data_vars"):

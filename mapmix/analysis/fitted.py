@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mapmix.analysis.draws import evenly_spaced
+from mapmix.analysis.draws import check_has_draws, evenly_spaced
 from mapmix.arrays import Floats, Ints
 from mapmix.inference.clusters import UNASSIGNED
 from mapmix.inference.latent import Latent
@@ -107,12 +107,15 @@ class Fit:
         return table.values
 
 
-def as_fit(posterior: Any) -> Fit:
+def check_posterior(posterior: Any) -> None:
     if not isinstance(posterior, Posterior):
         raise ValueError(
-            "this needs the data and the model, so pass a result of mm.sample, "
+            "this needs the chains, the data and the model, so pass a result of mm.sample, "
             f"not {type(posterior).__name__}"
         )
-    if posterior.labels.size == 0:
-        raise ValueError("the posterior has no draws; run mm.sample_more on it")
+
+
+def as_fit(posterior: Any) -> Fit:
+    check_posterior(posterior)
+    check_has_draws(posterior)
     return Fit(posterior)

@@ -27,6 +27,7 @@ from mapmix.analysis.separators import (
 )
 from mapmix.arrays import Floats, Ints
 from mapmix.inference.learning import fitted_to
+from mapmix.inference.map_search import completed_by
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.component import Component
 from mapmix.models.data import as_labels, as_table
@@ -34,6 +35,10 @@ from mapmix.models.geometry import Quadratic
 from mapmix.models.mixture import Mixture, as_mixture
 
 MOST_CLUSTERS = 1000
+_NEEDS_EVERY_CELL = (
+    "a row with a missing value lies on neither side of a boundary; pass as X the .data of a "
+    "result, in which such cells are filled in"
+)
 
 
 def separability(X: Any, labels: Any, model: Mixture | Component | None = None) -> Separability:
@@ -46,7 +51,8 @@ def separability(X: Any, labels: Any, model: Mixture | Component | None = None) 
     X
         An array or a data frame, with a row for each observation.
     labels
-        A cluster name of any kind for each row, or an estimate.
+        A cluster name of any kind for each row, or an estimate. A result of ``mm.find_map`` also
+        supplies any cells that are missing from X.
     model
         Its family sets which boundaries count. By default it is the estimate's model, or else
         ``mm.Mixture()``. Hyperparameters that it leaves out are fitted to the labels.
@@ -61,8 +67,9 @@ def separability(X: Any, labels: Any, model: Mixture | Component | None = None) 
     False
     """
     model = as_mixture(getattr(labels, "model", None) if model is None else model)
-    table, given = as_table(X, model), np.asarray(getattr(labels, "labels", labels))
-    model = model.for_table(table)
+    table = completed_by(labels, as_table(X, model, allow_missing=True))
+    table.refuse(np.isnan(table.values), _NEEDS_EVERY_CELL)
+    model, given = model.for_table(table), np.asarray(getattr(labels, "labels", labels))
     names, numbers = _names_and_numbers(given, len(table.values))
     if len(names) > MOST_CLUSTERS:
         raise ValueError(f"labels has {len(names):,} clusters; the limit is {MOST_CLUSTERS:,}")

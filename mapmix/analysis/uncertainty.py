@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.draws import Draws, as_draws, cluster_numbers, rows_by_cluster
+from mapmix.analysis.draws import Draws, as_draws, check_has_draws, cluster_numbers, rows_by_cluster
 from mapmix.analysis.label_kernels import count_together, sum_over_draws
 from mapmix.analysis.losses import Loss, partition_distance
 from mapmix.analysis.point_estimates import point_estimate
@@ -53,6 +53,7 @@ def n_clusters_posterior(posterior: Any, min_size: int = 1) -> pd.Series:
     """
     if not min_size >= 1:
         raise ValueError(f"min_size must be at least 1; got {min_size!r}")
+    check_has_draws(posterior)
     if min_size == 1 and np.ndim(getattr(posterior, "n_clusters", 0)) == 2:
         n_clusters = np.ravel(posterior.n_clusters)  # kept for every draw, stored or not
     else:
@@ -129,8 +130,8 @@ class CredibleBall:
         return partition_distance(self.centre, estimate, self.loss) <= self.radius + _ROUNDING
 
 
-def check_level(level: float) -> None:
-    if not 0 < level <= 1:
+def check_level(level: float | None) -> None:
+    if level is None or not 0 < level <= 1:
         raise ValueError(f"level must be above 0 and at most 1, such as 0.95; got {level!r}")
 
 

@@ -96,8 +96,6 @@ class LocalSearch:
 
     def _scaled_features(self, labels: Ints) -> Floats:
         """In units of the spread within clusters. Distances only propose; the score decides."""
-        if self.features.size == 0:  # categories with one level each
-            return np.zeros((len(labels), 1))
         centred = self.features - self.features[0]
         means = NUMPY.sums(centred, labels) / NUMPY.sizes(labels)[:, None]
         spreads = np.abs(centred - means[labels]).mean(axis=0)

@@ -75,10 +75,13 @@ def find_map(
     effort, rng = positive("effort", effort), np.random.default_rng(seed)
     given = start.best_visited if isinstance(start, Posterior) else start
     earlier = getattr(given, "model", None)
-    table = _completed(as_table(X, earlier if model is None else model, allow_missing=True), start)
+    table = as_table(X, earlier if model is None else model, allow_missing=True)
+    table = completed_by(start, table)
     if isinstance(earlier, Mixture) and _came_from(table, start):
         model = as_mixture(earlier if model is None else model).for_table(table)
         model = replace(model, component=_filled(model.component, earlier.component))
+    elif isinstance(earlier, Mixture) and model is None:
+        model = _to_learn_again(earlier)
     model = as_mixture(model).for_table(table)
     starts = [] if given is None else [as_labels(given, len(table.values))]
     if model.component.left_out or not starts or np.isnan(table.values).any():
@@ -116,12 +119,24 @@ def _search(
     return best.labels, contested
 
 
-def _completed(table: Table, start: Any) -> Table:
-    """The table, with its missing cells as the start filled them in."""
-    missing, filled = np.isnan(table.values), getattr(start, "data", None)
-    if missing.any() and isinstance(filled, Table) and filled.values.shape == missing.shape:
-        table = replace(table, values=np.where(missing, filled.values, table.values))
-    return table
+def completed_by(result: Any, table: Table) -> Table:
+    """The table, with its missing cells as the result filled them in, if that is of this table."""
+    missing, filled = np.isnan(table.values), getattr(result, "data", None)
+    if not (missing.any() and isinstance(filled, Table) and filled.values.shape == missing.shape):
+        return table
+    agrees = (missing | (filled.values == table.values)).all()
+    return replace(table, values=filled.values) if agrees else table
+
+
+def _to_learn_again(earlier: Mixture) -> Mixture:
+    """The model of a start whose hyperparameters cannot be trusted for this table."""
+    model = Mixture(partition_prior=earlier.partition_prior)
+    if type(earlier.component) is not type(model.component):
+        raise ValueError(
+            f"start was fitted with {type(earlier.component).__name__}, but not to this table as "
+            "given: pass a model, or start from the posterior if the table has missing cells"
+        )
+    return model
 
 
 def _came_from(table: Table, start: Any) -> bool:

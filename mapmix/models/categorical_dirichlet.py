@@ -12,6 +12,7 @@ with A the sum of alpha. The levels of all columns are numbered together, column
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -126,11 +127,12 @@ class CategoricalDirichlet(Component):
     def features(self, X: Floats) -> Floats:
         """An indicator for each level but the first of its column, which the others imply."""
         layout = self._layout
-        return np.asarray(X[:, layout.columns[layout.later]] == layout.values[layout.later], float)
+        return np.asarray(X[:, layout.columns[layout.in_t]] == layout.values[layout.in_t], float)
 
     def feature_names(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         named = zip(columns, self.levels, strict=True)
-        return tuple(f"{column}={level}" for column, levels in named for level in levels[1:])
+        names = [f"{column}={level}" for column, levels in named for level in levels]
+        return tuple(compress(names, self._layout.in_t))
 
     def expected_log_likelihood(self, rows: Floats) -> Quadratic:
         # E[log p_l] = digamma(alpha_l + n_l) - digamma(A + k)
@@ -138,8 +140,8 @@ class CategoricalDirichlet(Component):
         logs = digamma(
             self.alpha[layout.used] + layout.counts(layout.numbers(rows), together, 1)[0]
         )
-        first = logs[~layout.later]
-        slopes = (logs - first[layout.columns])[layout.later]
+        first = logs[layout.starts]
+        slopes = (logs - first[layout.columns])[layout.in_t]
         constant = (first - digamma(self.alpha.sum(axis=1) + len(rows))).sum()
         return Quadratic(np.zeros(len(slopes)), constant, slopes)
 
@@ -162,7 +164,7 @@ class Layout:
     values: Floats  # the cell of X that stands for each
     columns: Ints  # the column of each
     starts: Ints  # for each column, the number of its first level
-    later: Bools  # whether each comes after the first of its column
+    in_t: Bools  # whether T marks each; a column's only level is marked, so that T is never empty
     used: Bools  # (column, level): the entries of alpha that belong to a level
 
     @staticmethod
@@ -171,7 +173,8 @@ class Layout:
         used = np.arange(widths.max()) < widths[:, None]
         columns, places = np.nonzero(used)
         values = np.concatenate([level_values(each) for each in levels])
-        return Layout(values, columns, np.cumsum(widths) - widths, places > 0, used)
+        in_t = (places > 0) | (widths == 1)[columns]
+        return Layout(values, columns, np.cumsum(widths) - widths, in_t, used)
 
     def numbers(self, X: Floats) -> Ints:
         """The level of each cell. NaN gets some level of its column."""

@@ -26,6 +26,7 @@ from mapmix.models.independent_columns import IndependentColumns, draw_gamma, si
 from mapmix.models.poisson_kernel import PoissonKernel
 
 LARGEST_COUNT = 1e12
+LARGEST_TOTAL = 1e13  # scores cancel terms of size S log S, and past this lose whole nats
 _LONGEST_TABLE = 2**24  # entries, of 8 bytes
 _ENTRIES_A_CELL = 2000  # past this, filling the table takes longer than it saves
 
@@ -53,6 +54,11 @@ class PoissonGamma(Component):
         X = table.values
         table.refuse((X < 0) | (np.floor(X) < X), "PoissonGamma needs counts: 0, 1, 2, ...")
         table.refuse(X > LARGEST_COUNT, f"PoissonGamma takes counts up to {LARGEST_COUNT:g}")
+        if (total := np.nansum(X)) > LARGEST_TOTAL:
+            raise ValueError(
+                f"the counts total {total:.3g}, and PoissonGamma is accurate only up to "
+                f"{LARGEST_TOTAL:g}; use a Normal family on their square roots"
+            )
         full: Self = arguments.widened(self, len(table.columns), ("shape", "rate"))
         return full
 
