@@ -157,7 +157,7 @@ def test_check_reads_labels_from_a_column_or_a_file():
         ("fit data.csv --model blocks --covariance xyz", "must be among"),
         ("fit data.csv --alpha -1", "alpha must be positive"),
         ("fit data.csv --draws 999999999999", "the limit is"),
-        ("fit data.csv --encoding klingon", "not a known text encoding"),
+        ("fit data.csv --encoding klingon", "not klingon text"),
         ("fit data.csv --out data.csv", "not a folder"),
         ("predict data.csv data.csv", "damaged"),
         ("predict nothing.nc data.csv", "No such file"),

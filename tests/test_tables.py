@@ -63,11 +63,21 @@ def test_each_form_gives_the_clean_table(read, form):
     assert_clean(read(SAME[form]))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_other_encodings_are_asked_for_by_name(read, encoding):
-    with pytest.raises(ValueError, match=f"--encoding {encoding}"):
-        read(TEXT.encode(encoding))
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_windows_encodings(read, encoding):
+    assert_clean(read(TEXT.encode(encoding)))
     assert_clean(read(TEXT.encode(encoding), encoding=encoding))
+
+
+@pytest.mark.parametrize("name", ["µ", "é", "°C", "naïve", "Ø€", "温度", "вес", "😀", "Ã", "½±²"])
+def test_utf_8_is_never_mistaken_for_a_code_page(read, name):
+    assert list(read(f"{name},b\n1.5,2.5\n3.5,0.5\n".encode()).columns) == [name, "b"]
+
+
+def test_another_code_page_is_named_or_noted(read):
+    saved = "вес,рост\n1.5,2.5\n3.5,0.5\n".encode("cp1251")
+    assert list(read(saved, encoding="windows-1251").columns) == ["вес", "рост"]
+    assert "--encoding" in " ".join(read(saved).attrs["notes"])
 
 
 def test_workbooks_and_parquet(tmp_path):

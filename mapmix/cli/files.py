@@ -12,7 +12,7 @@ from mapmix import datasets
 from mapmix.arrays import Floats, Ints
 from mapmix.cli.options import Source
 from mapmix.models.data import CellError
-from mapmix.tables.reading import ENCODING, Sheet, from_frame, read_sheet
+from mapmix.tables.reading import Sheet, from_frame, read_sheet
 
 # Bytes near the start of each kind of file that we write.
 _SIGNATURES = {".csv": b",cluster_probability,", ".html": b'content="mapmix', ".nc": b"mapmix"}
@@ -26,7 +26,7 @@ def open_sheet(source: Source) -> Sheet:
         names = ", ".join(datasets.NAMES)
         raise ValueError(f"there is no file {source.data!r}, and the data sets are {names}")
     settings = source.delimiter, source.decimal, source.header, source.sheet
-    return read_sheet(path, source.encoding or ENCODING, *settings)
+    return read_sheet(path, source.encoding, *settings)
 
 
 @contextmanager

@@ -131,7 +131,7 @@ Covariance = Annotated[
     str | None, _em("Such as VVV, or EEE,VEV. By default all 14 are tried.", metavar="NAME")
 ]
 CriterionName = Annotated[Criterion | None, _em("bic (default) or icl.", metavar="NAME")]
-Encoding = Annotated[str | None, _reading("If not UTF-8: cp1252, utf-16, ...", metavar="NAME")]
+Encoding = Annotated[str | None, _reading("If not UTF-8, UTF-16 or cp1252.", metavar="NAME")]
 Delimiter = Annotated[str | None, _reading("A character, tab or space.", metavar="CHAR")]
 Decimal = Annotated[str | None, _reading("The decimal mark: '.' or ','.", metavar="CHAR")]
 Header = Annotated[

@@ -14,7 +14,6 @@ from mapmix.tables import sources
 from mapmix.tables.layout import ROW_NAMES, distinct_names, find_table
 from mapmix.tables.numbers import Numbers, read_both_ways
 
-ENCODING = "utf-8-sig"
 _OTHER_FORMATS = (
     ".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".gz", ".zip", ".nc", ".npy", ".rds",
     ".sav", ".dta", ".feather",
@@ -54,7 +53,7 @@ class Sheet:
 def read_table(
     path: str | os.PathLike[str],
     *,
-    encoding: str = ENCODING,
+    encoding: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: int | None = None,
@@ -70,7 +69,7 @@ def read_table(
     Parameters
     ----------
     encoding
-        Of a text file: UTF-8 unless you name another, such as "cp1252".
+        Of a text file: UTF-8, UTF-16 or cp1252 unless you name another.
     delimiter, decimal
         Found from the file by default. ``decimal`` is "." or ",".
     header
@@ -94,7 +93,7 @@ def read_table(
 
 def read_sheet(
     path: Path,
-    encoding: str = ENCODING,
+    encoding: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: int | None = None,

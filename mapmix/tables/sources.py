@@ -12,10 +12,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from bs4 import UnicodeDammit
+
 from mapmix.tables.numbers import is_missing, is_number
 
 MOST_BYTES = 500_000_000  # of text; read into cells, it takes about ten times as much
 MOST_CELLS = 50_000_000
+_USUAL = ["utf-8", "cp1252"]  # tried in this order, where no byte-order mark names the encoding
 _DELIMITERS = "\t;|, "
 _SAMPLE_LINES = 200
 
@@ -31,20 +34,21 @@ class Grid:
     notes: tuple[str, ...] = ()
 
 
-def read_text(path: Path, encoding: str, delimiter: str | None) -> Grid:
+def read_text(path: Path, encoding: str | None, delimiter: str | None) -> Grid:
     """Blank lines are passed over, but a line of bare delimiters is a row of empty cells."""
     _refuse_past(MOST_BYTES, path.stat().st_size, "bytes")
-    try:
-        text = path.read_text(encoding=encoding)
-    except UnicodeError:
-        raise ValueError(
-            f"{path.name} is not {encoding.removesuffix('-sig')} text. Name its encoding, such as "
-            "--encoding cp1252 for a CSV from Windows, or --encoding utf-16 for 'Unicode text'"
-        ) from None
-    except LookupError:
-        raise ValueError(f"--encoding {encoding!r} is not a known text encoding") from None
+    decoded = UnicodeDammit(path.read_bytes(), [encoding] if encoding else [], user_encodings=_USUAL)
+    used = (decoded.original_encoding or "").lower()
+    if encoding and used != encoding.lower():
+        raise ValueError(f"{path.name} is not {encoding} text; check --encoding")
+    if not encoding and not used.startswith(("utf", *_USUAL)):
+        raise ValueError(f"{path.name} is not UTF-8, UTF-16 or cp1252 text; give its --encoding")
+    text = io.StringIO(decoded.unicode_markup, newline=None).read()
+    notes: tuple[str, ...] = ()
+    if used == "cp1252" and not encoding:
+        notes = ("The text was read as cp1252 (Windows). If letters look wrong, give --encoding.",)
     if "\0" in text:
-        raise ValueError(f"{path.name} holds NUL bytes: it is not text, or needs --encoding utf-16")
+        raise ValueError(f"{path.name} holds NUL bytes: it is not text, or needs --encoding utf-16-le")
     if declared := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to name the delimiter
         text, delimiter = text[declared.end() - 1 :], delimiter or declared[1]
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
@@ -52,7 +56,8 @@ def read_text(path: Path, encoding: str, delimiter: str | None) -> Grid:
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise ValueError(f"--delimiter must be one character, 'tab' or 'space', not {delimiter!r}")
     numbered = list(_split(text, delimiter))
-    return Grid([row for _, row in numbered], [line for line, _ in numbered], "line", delimiter)
+    rows, lines = [row for _, row in numbered], [line for line, _ in numbered]
+    return Grid(rows, lines, "line", delimiter, notes)
 
 
 def _split(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
