@@ -91,6 +91,11 @@ def test_real_classes_are_found(name, least):
     assert adjusted_rand_score(mm.datasets.classes(name), found.labels) >= least
 
 
+def test_a_scale_too_small_to_square_is_refused():
+    with pytest.raises(ValueError, match="rescale"):
+        mm.learn(hard_input("base").X * 1e-150)
+
+
 def test_a_large_rounded_table_with_a_rare_cluster():
     X, labels = spheres(np.random.default_rng(1), sizes=[15_000, 15_000, 30])
     post = mm.sample(np.round(X), draws=10, tune=0, chains=1, seed=1, progress=False)

@@ -1,10 +1,11 @@
 """From a user's table, perhaps with missing cells, to a full model and good partitions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mapmix.arrays import Floats, Seed
+from mapmix.arrays import Floats, Ints, Seed
 from mapmix.inference.chain import Moves, run_sweeps
 from mapmix.inference.latent import Latent
 from mapmix.inference.learning import Prepared, fitted_to, prepare
@@ -12,8 +13,6 @@ from mapmix.inference.partition import Partition
 from mapmix.models.component import Component
 from mapmix.models.data import Table, as_table
 from mapmix.models.mixture import Mixture, as_mixture
-
-_DONORS = 500
 
 
 def learn(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -> Mixture:
@@ -36,42 +35,34 @@ def prepare_incomplete(
     missing = np.isnan(table.values)
     if not missing.any():
         return table.values, prepare(table.values, model, rng, quick)
-    X, cells = _borrow_from_neighbours(table, rng), np.argwhere(missing)
-    for _ in range(2):  # the second search sees cells that were drawn from the first one's clusters
-        fitted, (labels, *_) = prepare(X, model, rng, quick)
-        for _ in range(3):  # stochastic EM
-            latent = Latent(X, fitted, cells)
-            for _ in range(int(np.clip(1e6 // X.size, 2, 8))):
-                latent, labels = latent.redrawn(labels, rng)
-                partition = Partition(latent.X, fitted, labels)
-                run_sweeps(partition, Moves(coldness=2), 1, rng)
-                labels = partition.labels
-            X, fitted = latent.X, fitted_to(latent.X, model, labels)
-    latent, labels = Latent(X, fitted, cells).most_probable(labels, rng)
+    # Cells drawn from fine clusters would vouch for those clusters, so begin from a single one.
+    X, labels = _filled_at_random(table, rng), np.zeros(len(missing), dtype=np.int64)
+    latent = Latent(X, fitted_to(X, model, labels), np.argwhere(missing))
+    for _ in range(6):
+        latent, labels = latent.redrawn(labels, rng)
+    for n_fits in (4, 2):
+        fitted, (labels, *_) = prepare(latent.X, model, rng, quick)
+        for _ in range(n_fits):  # stochastic EM
+            latent, labels = _sampled(replace(latent, model=fitted), labels, rng)
+            fitted = fitted_to(latent.X, model, labels)
+    latent, labels = replace(latent, model=fitted).most_probable(labels, rng)
     return latent.X, Prepared(fitted, [labels])
 
 
-def _borrow_from_neighbours(table: Table, rng: np.random.Generator) -> Floats:
-    """A first completion, within any family's support: each cell from the nearest row with one."""
-    X, seen = table.values.copy(), ~np.isnan(table.values)
-    for column in np.flatnonzero(~seen.any(axis=0)):
-        raise ValueError(f"column {table.columns[column]!r} has no values")
-    # Ranks need no scale, and no outlier can dominate them.
-    ranks = np.column_stack([_mid_ranks(column) for column in X.T]) * seen
-    for column in np.flatnonzero(~seen.all(axis=0)):
-        donors = rng.permutation(np.flatnonzero(seen[:, column]))[:_DONORS]
-        theirs, known = ranks[donors].T, seen[donors].T.astype(float)
-        takers = np.flatnonzero(~seen[:, column])
-        for rows in np.array_split(takers, 1 + len(takers) // 2000):
-            ours = ranks[rows]
-            squares = ours**2 @ known - 2 * ours @ theirs + seen[rows] @ theirs**2
-            # A cell that the donor lacks counts as two random ranks would: 1/6.
-            squares += seen[rows] @ (1 - known) / 6 + 1e-9 * rng.random(squares.shape)
-            X[rows, column] = X[donors[squares.argmin(axis=1)], column]
+def _sampled(latent: Latent, labels: Ints, rng: np.random.Generator) -> tuple[Latent, Ints]:
+    for _ in range(int(np.clip(1e6 // latent.X.size, 2, 8))):
+        latent, labels = latent.redrawn(labels, rng)
+        partition = Partition(latent.X, latent.model, labels)
+        run_sweeps(partition, Moves(split_merges=3), 3, rng)
+        labels = partition.labels
+    return latent, labels
+
+
+def _filled_at_random(table: Table, rng: np.random.Generator) -> Floats:
+    """Each missing cell from the rest of its column, which keeps it in any family's support."""
+    X = table.values.copy()
+    for name, column in zip(table.columns, X.T, strict=True):
+        if (missing := np.isnan(column)).all():
+            raise ValueError(f"column {name!r} has no values")
+        column[missing] = rng.choice(column[~missing], missing.sum())
     return X
-
-
-def _mid_ranks(column: Floats) -> Floats:
-    ordered = np.sort(column[~np.isnan(column)])
-    sides = np.searchsorted(ordered, column) + np.searchsorted(ordered, column, side="right")
-    return sides / (2 * len(ordered))

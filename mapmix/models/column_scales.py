@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.models.data import LARGEST_VALUE
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,9 @@ def _one_column(column: Floats) -> tuple[float, float, float, float]:
     values, counts = np.unique(column, return_counts=True)
     # Any scale serves a constant, as long as it survives beside the value.
     centre, spread, step = values[0], max(abs(values[0]), 1.0), 1.0
-    if values[-1] - values[0] > 1e-140:
+    if 0 < (extent := values[-1] - values[0]) < 1 / LARGEST_VALUE:
+        raise ValueError(f"a column varies by only {extent:.3g}, too little to square; rescale it")
+    if extent > 0:
         # Trimming distinct values, not rows, leaves some spread however many rows are tied.
         trimmed = min(-(-len(values) // 50), (len(values) - 2) // 2)
         offsets = np.clip(column, values[trimmed], values[-1 - trimmed]) - values[trimmed]

@@ -37,7 +37,9 @@ class Grid:
 def read_text(path: Path, encoding: str | None, delimiter: str | None) -> Grid:
     """Blank lines are passed over, but a line of bare delimiters is a row of empty cells."""
     _refuse_past(MOST_BYTES, path.stat().st_size, "bytes")
-    decoded = UnicodeDammit(path.read_bytes(), [encoding] if encoding else [], user_encodings=_USUAL)
+    decoded = UnicodeDammit(
+        path.read_bytes(), [encoding] if encoding else [], user_encodings=_USUAL
+    )
     used = (decoded.original_encoding or "").lower()
     if encoding and used != encoding.lower():
         raise ValueError(f"{path.name} is not {encoding} text; check --encoding")
@@ -48,7 +50,9 @@ def read_text(path: Path, encoding: str | None, delimiter: str | None) -> Grid:
     if used == "cp1252" and not encoding:
         notes = ("The text was read as cp1252 (Windows). If letters look wrong, give --encoding.",)
     if "\0" in text:
-        raise ValueError(f"{path.name} holds NUL bytes: it is not text, or needs --encoding utf-16-le")
+        raise ValueError(
+            f"{path.name} holds NUL bytes: it is not text, or needs --encoding utf-16-le"
+        )
     if declared := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to name the delimiter
         text, delimiter = text[declared.end() - 1 :], delimiter or declared[1]
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
