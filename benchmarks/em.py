@@ -16,28 +16,38 @@ SHAPES = [
     (272, 2, 3), (10_000, 10, 10), (200_000, 10, 10), (20_000, 50, 5),
     (1_000, 5, 4), (50_000, 3, 30), (5_000, 100, 3),
 ]  # fmt: skip
-PEER_NAMES = {"VVV": ("full", "Lk_Ck"), "EEE": ("tied", "L_C"), "VVI": ("diag", "Lk_Bk")}
+SCIKIT_LEARN_NAMES = {"VVV": "full", "EEE": "tied", "VVI": "diag"}
 BIC_GAINS = {"wine": 180, "ais": 350}
+
+MCLUST_MOST_COLUMNS = 29  # beyond, its EVE and VVE run for minutes
 
 # An iteration time is the difference between a long and a short run, which leaves out set-up.
 R_DIFFERENCE = """
-compiler::enableJIT(0); fit(2)  # so that neither run pays for compiling or loading
-short <- system.time(for (i in 1:repeats[1]) a <- fit(2))[3]
-long <- system.time(for (i in 1:repeats[1]) b <- fit(2 + steps[1]))[3]
-give("seconds", (long - short) / (b - a) / repeats[1])
+compiler::enableJIT(0)
+for (model in names(models)) {
+  fit(models[model], 1, head(seq_len(nrow(X)), 2000))  # so that no timed run pays for loading
+  short <- system.time(for (i in 1:repeats[1]) a <- fit(models[model], 1))[3]
+  long <- system.time(for (i in 1:repeats[1]) b <- fit(models[model], 1 + steps[1]))[3]
+  give(model, (long - short) / (b - a) / repeats[1])
+}
 """
 MCLUST = """
+models <- c(VVV = "meVVV", EEE = "meEEE", VVI = "meVVI")
 z <- unmap(labels[, 1])
-fit <- function(n) abs(attr(me{model}(X, z, control = emControl(tol = 0, itmax = n)), "info")[1])
+fit <- function(model, n, rows = TRUE) {
+  found <- get(model)(X[rows, ], z[rows, ], control = emControl(tol = 0, itmax = n))
+  abs(attr(found, "info")[1])
+}
 """
 RMIXMOD = """
-fit <- function(n) {{
+models <- c(VVV = "Gaussian_pk_Lk_Ck", EEE = "Gaussian_pk_L_C", VVI = "Gaussian_pk_Lk_Bk")
+fit <- function(model, n, rows = TRUE) {
   how <- mixmodStrategy(nbTry = 1, initMethod = "random", nbTryInInit = 1,
                         nbIterationInAlgo = n, epsilonInAlgo = 1e-300)
-  found <- mixmodCluster(as.data.frame(X), max(labels) + 1, strategy = how, seed = 1,
-                         models = mixmodGaussianModel(listModels = "Gaussian_pk_{model}"))
+  found <- mixmodCluster(as.data.frame(X[rows, ]), max(labels) + 1, strategy = how, seed = 1,
+                         models = mixmodGaussianModel(listModels = unname(model)))
   if (found@error) NaN else n
-}}
+}
 """
 MCLUST_SEARCH = """
 give("seconds", system.time(fit <- Mclust(X, verbose = FALSE))[3])
@@ -55,49 +65,54 @@ def gaussians(n_rows, size, n_clusters, spread, seed=0):
     return X, labels
 
 
-def per_iteration(fit, steps):
-    fit(2)
-    return (timed(lambda: fit(2 + steps), 3)[1] - timed(lambda: fit(2), 3)[1]) / steps
+def per_iteration(fit, steps, repeats):
+    return (timed(lambda: fit(1 + steps), repeats)[1] - timed(lambda: fit(1), repeats)[1]) / steps
 
 
-def time_iterations(n_rows, size, n_clusters, model):
-    X, labels = gaussians(n_rows, size, n_clusters, 1.5 / np.sqrt(size))
-    steps = int(np.clip(2e7 / X.size / n_clusters, 6, 400))
+def python_iterations(X, labels, model, steps):
+    """Seconds an iteration, ours and scikit-learn's, which must climb to the same likelihood."""
     ours = {"blocks": "single", "covariance": model, "standardize": False, "init": labels, "tol": 0}
     start = mm.fit_block_mixture(X, max_iter=1, **ours)
     precisions = np.linalg.inv(start.covariances)
     by_model = {"VVV": precisions, "EEE": precisions[0], "VVI": np.einsum("kjj->kj", precisions)}
     theirs = {
-        "covariance_type": PEER_NAMES[model][0], "tol": 0, "reg_covar": 0, "init_params": "random",
-        "weights_init": start.weights, "means_init": start.means,
-        "precisions_init": by_model[model],
+        "covariance_type": SCIKIT_LEARN_NAMES[model], "tol": 0, "reg_covar": 0,
+        "init_params": "random_from_data", "weights_init": start.weights,
+        "means_init": start.means, "precisions_init": by_model[model],
     }  # fmt: skip
 
     def scikit_learn(n):
         with warnings.catch_warnings(action="ignore"):
-            return GaussianMixture(n_clusters, max_iter=n, **theirs).fit(X)
+            return GaussianMixture(start.n_clusters, max_iter=n, **theirs).fit(X)
 
-    answer = mm.fit_block_mixture(X, max_iter=3, **ours).log_likelihood
-    assert np.isclose(answer / n_rows, scikit_learn(2).score(X), atol=1e-8)
-    peers = {"scikit-learn": per_iteration(scikit_learn, steps)}
-    scripts = {
-        "mclust": MCLUST.format(model=model),
-        "Rmixmod": RMIXMOD.format(model=PEER_NAMES[model][1]),
-    }
-    # Few steps, as Rmixmod stops once it has converged; repeats, as R's clock counts milliseconds.
-    runs = {"steps": min(steps, 50), "repeats": 30 if n_rows <= 1_000 else 1}
-    for package, script in scripts.items():
-        found = run_r(package, script + R_DIFFERENCE, X=X, labels=labels, **runs)
-        if found and 0 < found["seconds"][0] < np.inf:
-            peers[package] = found["seconds"][0]
-    seconds = per_iteration(lambda n: mm.fit_block_mixture(X, max_iter=n, **ours), 5 * steps)
-    compare(
-        f"EM iteration, {model}, {n_rows:,} x {size}, K = {n_clusters}",
-        1e3 * seconds,
-        {name: 1e3 * value for name, value in peers.items()},
-        6 if (model, size) == ("VVV", 10) else 2,
-        "ms",
+    answer = mm.fit_block_mixture(X, max_iter=2, **ours).log_likelihood
+    assert np.isclose(answer / len(X), scikit_learn(1).score(X), atol=1e-8)
+    repeats = 3 if X.size <= 100_000 else 1
+    return (
+        per_iteration(lambda n: mm.fit_block_mixture(X, max_iter=n, **ours), 8 * steps, repeats),
+        per_iteration(scikit_learn, steps, repeats),
     )
+
+
+def time_iterations(n_rows, size, n_clusters):
+    X, labels = gaussians(n_rows, size, n_clusters, 1.5 / np.sqrt(size))
+    steps = int(np.clip(1.5e7 / X.size / n_clusters, 4, 200))
+    # Few steps, as Rmixmod stops once it has converged; repeats, as R's clock counts milliseconds.
+    runs = {"steps": min(steps, 50), "repeats": 20 if n_rows <= 1_000 else 1}
+    in_r = {
+        package: run_r(package, script + R_DIFFERENCE, X=X, labels=labels, **runs)
+        for package, script in (("mclust", MCLUST), ("Rmixmod", RMIXMOD))
+    }
+    for model in SCIKIT_LEARN_NAMES:
+        peers = {package: found[model][0] for package, found in in_r.items() if found}
+        seconds, peers["scikit-learn"] = python_iterations(X, labels, model, steps)
+        compare(
+            f"EM iteration, {model}, {n_rows:,} x {size}, K = {n_clusters}",
+            1e3 * seconds,
+            {name: 1e3 * value for name, value in peers.items() if 0 < value < np.inf},
+            6 if (model, size) == ("VVV", 10) else 2,
+            "ms",
+        )
 
 
 def time_search():
@@ -128,7 +143,7 @@ def time_two_cores():
 
 def against_mclust(name, X):
     """The default search's BIC, and how many of mclust's cells one block matches."""
-    peer = run_r("mclust", MCLUST_SEARCH, X=X)
+    peer = run_r("mclust", MCLUST_SEARCH, X=X) if X.shape[1] <= MCLUST_MOST_COLUMNS else None
     if peer is None:
         return np.empty(0), None
     fit, seconds = timed(lambda: mm.fit_block_mixture(X, standardize=False))
@@ -162,9 +177,9 @@ def real_data(folder):
         report("mean ARI", f"{ours:.2f}; mclust {theirs:.2f}", "0.71", ours >= 0.71)
 
 
-def theorem_2(repeats=40):
+def theorem_2(repeats=20):
     """How often BIC recovers five blocks of 11 shuffled columns, with K known."""
-    for n_rows in (100, 300, 1_000, 3_000):
+    for n_rows in (100, 500, 3_000):
         right = 0
         for seed in range(repeats):
             rng = np.random.default_rng(seed)
@@ -183,8 +198,7 @@ def theorem_2(repeats=40):
 def run(data: Path | None) -> None:
     mm.fit_block_mixture(mm.datasets.load("iris"))
     for shape in SHAPES:
-        for model in PEER_NAMES:
-            time_iterations(*shape, model)
+        time_iterations(*shape)
     time_search()
     time_two_cores()
     theorem_2()

@@ -62,12 +62,14 @@ def test_pickles_and_results_give_back_the_estimator(fitted, frame):
         assert copy.structure_ == fitted.structure_
 
 
+@pytest.mark.slow
 def test_polars_gives_what_pandas_gives(fitted, frame):
     polars = pytest.importorskip("polars")
     other = mm.BlockGaussianMixture(3, covariance=["EEE", "VVV"]).fit(polars.from_pandas(frame))
     assert (other.bic_, other.result_.columns) == (fitted.bic_, tuple(frame.columns))
 
 
+@pytest.mark.slow
 def test_grid_search_over_a_pipeline_finds_k():
     pipeline = make_pipeline(StandardScaler(), mm.BlockGaussianMixture(covariance="VVV"))
     search = GridSearchCV(pipeline, {"blockgaussianmixture__n_components": [1, 2, 3]}, cv=2)

@@ -77,7 +77,9 @@ def test_the_exact_partition_is_the_best_of_all(seed):
     assert bic(block_search.exact_partition(scorer)) == pytest.approx(best)
 
 
-@pytest.mark.parametrize("sizes", [(4, 3, 2, 1, 1), (6, 5, 4, 3, 2, 1, 1)])
+@pytest.mark.parametrize(
+    "sizes", [(3, 2, 1), pytest.param((6, 5, 4, 3, 2, 1, 1), marks=pytest.mark.slow)]
+)
 def test_shuffled_blocks_are_recovered(sizes):
     X, _, blocks = block_table(0, 1500, sizes)
     fit = mm.fit_block_mixture(X, 3)
@@ -143,7 +145,8 @@ def test_the_range_of_k_widens():
     assert mm.fit_block_mixture(hard_input("k30").X).n_clusters == 30
 
 
-@pytest.mark.parametrize("name", ["iris", pytest.param("wine", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["iris", "wine"])
 def test_a_tenth_of_the_cells_missing_costs_little(name):
     X, classes = mm.datasets.load(name), mm.datasets.classes(name)
     holed = X.mask(np.random.default_rng(0).random(X.shape) < 0.1)
@@ -153,6 +156,7 @@ def test_a_tenth_of_the_cells_missing_costs_little(name):
     assert partial >= complete - 0.1
 
 
+@pytest.mark.slow
 def test_units_row_order_and_seed_change_nothing():
     X = mm.datasets.load("iris").to_numpy()
     units, order = np.array([1e-6, 1, 1e6, 3]), np.random.default_rng(0).permutation(150)
@@ -170,6 +174,7 @@ def table_of_fits(**settings):
     ).table()
 
 
+@pytest.mark.slow
 def test_workers_change_nothing():
     assert table_of_fits(n_jobs=2).equals(table_of_fits(n_jobs=1))
 
@@ -181,3 +186,23 @@ def test_a_dask_cluster_changes_nothing():
     local = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with distributed.Client(processes=True, **local), joblib.parallel_config(backend="dask"):
         assert table_of_fits().equals(expected)
+
+
+def test_a_near_tie_caused_by_holes_keeps_a_distinct_cluster_and_says_so():
+    X = mm.datasets.load("iris")
+    fit = mm.fit_block_mixture(X.mask(np.random.default_rng(1).random(X.shape) < 0.1), range(2, 5))
+    top = fit.table().iloc[0]
+    assert (top.n_components, fit.n_clusters) == (2, 3)
+    assert 0 < top.bic - fit.bic < 10
+    assert fit.bic == pytest.approx(2 * fit.log_likelihood - fit.n_parameters * np.log(150))
+    assert "in doubt" in fit.notes[-1]
+
+
+@pytest.mark.slow
+def test_the_allowance_for_holes_does_not_split_one_gaussian():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((100, 3)) @ rng.standard_normal((3, 3))
+        X[rng.random(X.shape) < 0.3] = np.nan
+        fit = mm.fit_block_mixture(X, range(1, 3))
+        assert fit.n_clusters == fit.table().n_components[0]

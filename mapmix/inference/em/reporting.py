@@ -175,6 +175,12 @@ def _notes(data: Prepared, best: Trial, trials: list[Trial]) -> tuple[str, ...]:
         notes.append("A component has too few rows for its covariance to be trusted.")
     if not best.converged:
         notes.append(f"EM stopped after {best.n_iter} iterations, before it had converged.")
-    if best.n_components == 1 and any(trial.rank > best.rank for trial in trials):
+    top = max([best, *trials], key=lambda trial: trial.rank)
+    if top.n_components > best.n_components:
         notes.append("More clusters scored slightly higher, which so few rows often do by chance.")
+    if top.n_components < best.n_components:
+        notes.append(
+            "One cluster fewer scored slightly higher, by less than the missing cells may have "
+            "cost. The number of clusters is in doubt."
+        )
     return tuple(notes)

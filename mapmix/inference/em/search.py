@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from joblib import Parallel, delayed
 
 from mapmix.inference.em.iterate import Stopping
@@ -54,8 +55,12 @@ def search(bench: Workbench, n_components: Sequence[int] | None, n_jobs: int | N
         raise ValueError(ALL_COLLAPSED)
     # BIC is a large-sample rule: among a handful of rows, chance clumps often pass it narrowly.
     single, few_rows = _leader(shelves, wanted & {1}, space), bench.problem.n_independent < FEW_ROWS
+    richer = _leader(shelves, wanted & {best.n_components + 1}, space)
     if few_rows and single and _nearly_matches(single, best):
         best = bench.finish(single)
+    elif richer and _trails_for_lack_of_cells(bench.problem, richer, best):
+        best = bench.finish(richer)
+    shelves[best.n_components].add(best)
     trials = [t for k in sorted(wanted) for t in shelves[k].trials.values() if space.allows(t)]
     return Outcome(best, trials)
 
@@ -97,6 +102,23 @@ def _contenders(
 
 def _nearly_matches(rival: Candidate | None, best: Candidate) -> bool:
     return rival is not None and rival.rank > (best.rank[0], best.rank[1] - STRONG_EVIDENCE)
+
+
+def _trails_for_lack_of_cells(problem: Problem, richer: Candidate, best: Candidate) -> bool:
+    """Whether missing cells explain why a fit with one more component narrowly loses.
+
+    Holes shrink a real cluster's gain in likelihood, but not its penalty. With a share f of the
+    cells seen, f^2 of the pairs are, so up to 1 - f^2 of the extra penalty is forgiven. Gains made
+    by chance do not shrink: their marks, a small component or much overlap, get no such allowance.
+    """
+    seen = np.average((~np.isnan(problem.values)).mean(axis=1), weights=problem.weights)
+    extra_penalty = (richer.n_parameters - best.n_parameters) * problem.penalty
+    allowance = min((1 - seen**2) * extra_penalty, STRONG_EVIDENCE)
+    return bool(
+        richer.rank > (best.rank[0], best.rank[1] - allowance)
+        and richer.moments.support.min() >= FEW_ROWS
+        and best.icl - richer.icl < allowance + STRONG_EVIDENCE
+    )
 
 
 def _choose_blocks(
