@@ -151,7 +151,7 @@ def against_mclust(name, X):
     figure = f"{gain:+.1f}, in {seconds:.2f} s; mclust {peer['seconds'][0]:.2f} s"
     report(f"BIC over mclust's best, {name}", figure, f"{target:g}", gain >= target)
     table = mm.fit_block_mixture(X, range(1, 10), blocks="single", standardize=False).table()
-    cells = pd.MultiIndex.from_product([MODELS if X.shape[1] > 1 else "EV", range(1, 10)])
+    cells = pd.MultiIndex.from_product([MODELS if X.shape[1] > 1 else ["E", "V"], range(1, 10)])
     ours = table.set_index(["model", "n_components"]).bic.reindex(cells).to_numpy()
     return (ours >= peer["table"] - 0.1)[~np.isnan(peer["table"])], peer["labels"]
 

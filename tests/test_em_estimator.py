@@ -128,3 +128,8 @@ def test_plots_show_the_fit_and_draw_names_as_text(fitted, frame):
     offsets = axes[3].lines[0].get_xydata() - fitted.means_[0, 1:3]
     distances = (offsets @ np.linalg.inv(fitted.covariances_[0, 1:3, 1:3]) * offsets).sum(axis=1)
     np.testing.assert_allclose(distances, 4.60517, rtol=1e-5)  # chi-squared's 90% point
+
+
+def test_identical_rows_have_no_spectrum():
+    with pytest.raises(ValueError, match="no column varies"):
+        mm.fit_block_mixture(np.ones((4, 2))).spectrum()

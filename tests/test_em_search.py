@@ -206,3 +206,16 @@ def test_the_allowance_for_holes_does_not_split_one_gaussian():
         X[rng.random(X.shape) < 0.3] = np.nan
         fit = mm.fit_block_mixture(X, range(1, 3))
         assert fit.n_clusters == fit.table().n_components[0]
+
+
+@pytest.mark.parametrize("kind", ["near copy", "rounded total", "other units"])
+def test_a_nearly_dependent_column_adds_no_clusters(kind):
+    rng, labels = np.random.default_rng(7), np.arange(240) % 3
+    X = rng.standard_normal((240, 3)) + 6 * np.eye(3)[labels]
+    tables = {
+        "near copy": np.column_stack([X, X[:, 0] + 1e-5 * rng.standard_normal(240)]),
+        "rounded total": np.column_stack([X, X.sum(axis=1)]).round(2),
+        "other units": np.column_stack([X, 1.8 * X[:, 0] + 32]).round(2),
+    }
+    fit = mm.fit_block_mixture(tables[kind], range(2, 6))
+    assert adjusted_rand_score(labels, fit.labels) == 1

@@ -143,9 +143,9 @@ def ellipses(
         angles = np.linspace(0, 2 * np.pi, 200)
         circle = np.sqrt(-2 * np.log1p(-level)) * np.array([np.cos(angles), np.sin(angles)])
         for k, (mean, covariance) in enumerate(zip(result.means, result.covariances, strict=True)):
-            look = style.point_style(len(values)) | {"marker": style.cluster_marker(k)}
+            look = style.point_style(len(values))
             x, y = values[labels == k][:, picked].T
-            ax.scatter(x, y, color=style.cluster_colour(k), **look)
+            ax.scatter(x, y, color=style.cluster_colour(k), marker=style.cluster_marker(k), **look)
             variances, axes = np.linalg.eigh(np.nan_to_num(covariance[np.ix_(picked, picked)]))
             outline = mean[picked, None] + axes * np.sqrt(np.abs(variances)) @ circle
             ax.plot(*outline, color=style.cluster_colour(k), label=str(k))

@@ -60,10 +60,24 @@ def prepare(table: Table, weights: Floats, standardize: bool, merge_copies: bool
     values /= scale
     # Values recorded in steps of h get a variance of at least h^2 / (2 pi). There the density at a
     # value reaches 1 / h, giving its step a probability of 1: narrower is no better a fit.
-    step = np.maximum(step, FINEST_STEP * spread)
-    floor = Floor((step / scale) ** 2 / (2 * math.pi), step > COARSE_STEP * spread)
+    coarse = step > COARSE_STEP * spread
+    # A column that others give up to rounding, such as a total, is thin in every cluster. That is
+    # no collapse, so its floor stays well below what the whole table shows.
+    step = np.where(coarse, step, np.minimum(step, scale * _residual_deviations(values) / 4))
+    floor = Floor((np.maximum(step, FINEST_STEP * spread) / scale) ** 2 / (2 * math.pi), coarse)
     copies = _copies(weights, n_levels)
     return Prepared(table, used, screen, standardize, values, weights, centre, scale, floor, copies)
+
+
+def _residual_deviations(values: Floats) -> Floats:
+    """Each column's standard deviation given the others; infinite if too few rows are complete."""
+    holes, size = np.isnan(values), values.shape[1]
+    rows = values[~holes.any(axis=1)] if holes.any() else values
+    if not 1 < size < len(rows) / 2:
+        return np.full(size, np.inf)
+    _, lengths, axes = np.linalg.svd(np.linalg.qr(rows - rows.mean(axis=0), mode="r"))
+    precisions = ((axes.T / np.maximum(lengths, 1e-14)) ** 2).sum(axis=1) * len(rows)
+    return np.asarray(precisions**-0.5)
 
 
 def _copies(weights: Floats, n_levels: Floats) -> float:

@@ -112,6 +112,8 @@ class BlockMixtureFit:
 
     def spectrum(self) -> Spectrum:
         """Volume, shape and orientation of the whole covariance matrices."""
+        if not self.structure:
+            raise ValueError("no column varies, so there is no covariance to decompose")
         return direct_sum(self.block_spectra())
 
     def predict_proba(self, X: Any) -> Floats:
