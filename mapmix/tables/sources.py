@@ -37,9 +37,8 @@ class Grid:
 def read_text(path: Path, encoding: str | None, delimiter: str | None) -> Grid:
     """Blank lines are passed over, but a line of bare delimiters is a row of empty cells."""
     _refuse_past(MOST_BYTES, path.stat().st_size, "bytes")
-    decoded = UnicodeDammit(
-        path.read_bytes(), [encoding] if encoding else [], user_encodings=_USUAL
-    )
+    named = [encoding] if encoding else []
+    decoded = UnicodeDammit(path.read_bytes(), named, user_encodings=_USUAL)
     used = (decoded.original_encoding or "").lower()
     if encoding and used != encoding.lower():
         raise ValueError(f"{path.name} is not {encoding} text; check --encoding")
@@ -48,7 +47,7 @@ def read_text(path: Path, encoding: str | None, delimiter: str | None) -> Grid:
     text = io.StringIO(decoded.unicode_markup, newline=None).read()
     notes: tuple[str, ...] = ()
     if used == "cp1252" and not encoding:
-        notes = ("The text was read as cp1252 (Windows). If letters look wrong, give --encoding.",)
+        notes = ("Read as cp1252 (Windows) text. If letters look wrong, give --encoding.",)
     if "\0" in text:
         raise ValueError(
             f"{path.name} holds NUL bytes: it is not text, or needs --encoding utf-16-le"
