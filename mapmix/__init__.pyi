@@ -10,6 +10,9 @@ from .analysis.column_blocks import block_probabilities as block_probabilities
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare_estimates as compare_estimates
 from .analysis.diagnostics import diagnose as diagnose
+from .analysis.enumeration import ExactPosterior as ExactPosterior
+from .analysis.enumeration import all_partitions as all_partitions
+from .analysis.enumeration import exact_posterior as exact_posterior
 from .analysis.family_check import check_family as check_family
 from .analysis.losses import aligned_labels as aligned_labels
 from .analysis.losses import expected_loss as expected_loss

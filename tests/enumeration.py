@@ -1,44 +1,19 @@
 """Exact posteriors of tiny tables, and a Monte Carlo test of draws against them."""
 
-from functools import cache
-
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
-
-@cache
-def all_partitions(n_rows):
-    """(partition, row), numbered in order of first appearance."""
-    partitions = [[0]]
-    for _ in range(n_rows - 1):
-        partitions = [[*start, k] for start in partitions for k in range(max(start) + 2)]
-    return np.array(partitions)
+import mapmix as mm
+from mapmix import all_partitions
 
 
 def log_joints(X, model):
-    """The closed-form score of each of ``all_partitions``, scoring every subset once."""
-    from mapmix.models.data import as_table
-
-    table = as_table(X)
-    X, component = table.values, model.component.for_table(table)
-
-    @cache
-    def marginal(rows):
-        return component.log_marginals(X[list(rows)], np.zeros(len(rows), dtype=int))[0]
-
-    @cache
-    def prior(sizes):
-        return model.partition_prior.log_probability(np.repeat(range(len(sizes)), sizes))
-
-    scores = []
-    for labels in all_partitions(len(X)):
-        clusters = [tuple(np.flatnonzero(labels == k)) for k in range(labels.max() + 1)]
-        scores.append(prior(tuple(sorted(map(len, clusters)))) + sum(map(marginal, clusters)))
-    return np.array(scores)
+    """The closed-form score of each of ``all_partitions``."""
+    return mm.exact_posterior(X, model).log_joint
 
 
 def exact_posterior(X, model):
-    return special.softmax(log_joints(X, model))
+    return mm.exact_posterior(X, model).probabilities
 
 
 def largest_error(labels, probabilities, n_batches=40):

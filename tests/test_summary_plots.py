@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 
+import mapmix as mm
 from mapmix.analysis import plots
 from mapmix.analysis.plots.style import cluster_colour
 
@@ -85,3 +86,22 @@ def test_large_tables_are_sampled_without_losing_small_clusters():
     shown = sizes_by_colour(plots.pairs(X, labels)[1, 0])
     assert shown[cluster_colour(0)] < 4000
     assert shown[cluster_colour(1)] == 2
+
+
+def test_tiles_colour_each_partition_by_first_appearance():
+    ax = plots.tiles({"$a^$": ["x", "y", "x"], "b": [5, 5, 2]})
+    drawn = [[to_hex(cell).upper() for cell in line] for line in ax.images[0].get_array()]
+    assert drawn == [[cluster_colour(k) for k in line] for line in ([0, 1, 0], [0, 0, 1])]
+    assert [name.get_text() for name in ax.get_yticklabels()] == [r"\$a^\$", "b"]
+    assert plots.tiles(np.zeros((900, 2000), int)).images[0].get_array().shape == (300, 1000, 4)
+    with pytest.raises(ValueError, match="all of the same rows"):
+        plots.tiles({"a": [0, 1], "b": [0]})
+
+
+def test_shared_blocks_puts_a_block_together():
+    family = mm.BlockDiagonalNIW(mu0=0, kappa0=0.1, nu0=2, sigma0=1, blocks=[[0, 2], [1]])
+    ax = plots.shared_blocks(mm.sample(FRAME, family, draws=2, chains=1, start=TRUTH, seed=1))
+    names = [name.get_text() for name in ax.get_yticklabels()]
+    assert abs(names.index("a") - names.index("c")) == 1
+    paired = np.isin(names, ["a", "c"])
+    np.testing.assert_array_equal(ax.images[0].get_array(), np.equal.outer(paired, paired))

@@ -7,6 +7,8 @@ from .boundaries import separability_kinds as separability_kinds
 from .chains import ranks as ranks
 from .chains import trace as trace
 from .densities import density as density
+from .grids import shared_blocks as shared_blocks
+from .grids import tiles as tiles
 from .partitions import membership as membership
 from .partitions import n_clusters as n_clusters
 from .partitions import similarity as similarity
