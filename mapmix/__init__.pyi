@@ -44,6 +44,7 @@ from .inference.map_search import find_map as find_map
 from .inference.preparing import learn as learn
 from .inference.results import Estimate as Estimate
 from .inference.results import Posterior as Posterior
+from .inference.sampling import ChainsDisagreeWarning as ChainsDisagreeWarning
 from .inference.sampling import sample as sample
 from .inference.sampling import sample_more as sample_more
 from .models.bernoulli_beta import BernoulliBeta as BernoulliBeta

@@ -34,9 +34,10 @@ def trace(posterior: Any, quantity: str | None = None, *, ax: Axes | None = None
     values, title = _by_chain(posterior, quantity)
     ax = axes_or_new(ax, (7.0, 3.0))
     shown = evenly_spaced(values.shape[1], 4000)
+    width = 0.6 if len(shown) > 500 else 1.2
     for chain, line in enumerate(values):
         style: dict[str, Any] = {"color": cluster_colour(chain), "label": f"chain {chain}"}
-        ax.plot(shown, line[shown], linewidth=0.6, alpha=0.75, **style)
+        ax.plot(shown, line[shown], linewidth=width, alpha=0.75, **style)
     if (values == np.round(values)).all():
         ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if 1 < len(values) <= 8:
