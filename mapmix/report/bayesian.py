@@ -107,7 +107,7 @@ def _posterior_section(post: Posterior, labels: Ints, comparison: Comparison) ->
             doubt,
             Picture(
                 lambda: mm.plots.n_clusters(post),
-                "How many clusters the draws have. They often add small ones, or split one of the MAP's.",
+                "How many clusters the draws have. Some may be tiny, or parts of the MAP's.",
             ),
         ],
     )
