@@ -65,9 +65,20 @@ def test_the_gradient_is_that_of_the_loss(sigma0, blocks):
 
 
 @pytest.mark.parametrize("kind", SOLVABLE)
-def test_hard_inputs(kind):
+def test_hard_inputs_in_one_call(kind):
     case = hard_input(kind)
-    assert case.is_solved_by(best_visited(case.X).labels)
+    assert case.is_solved_by(mm.cluster(case.X, draws=100, tune=20, chains=1, seed=0).labels)
+
+
+@pytest.mark.parametrize("kind", SOLVABLE)
+def test_hard_inputs_under_a_crp(kind):
+    """Its MAP may rightly leave one far row alone, which is why mm.cluster has another prior."""
+    case = hard_input(kind)
+    found = best_visited(case.X).labels
+    n_clusters, ari = case.score(found)
+    has_a_stray = np.unique_counts(found[case.labels >= 0]).counts.min() == 1
+    assert ari >= 0.9
+    assert n_clusters == case.n_clusters or (has_a_stray and n_clusters == case.n_clusters + 1)
 
 
 @pytest.mark.parametrize("kind", NO_SINGLE_ANSWER)

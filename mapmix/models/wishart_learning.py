@@ -119,7 +119,7 @@ class WishartLearner:
         charge = float(logs[:2] @ logs[:2] / 2)
         if prior.mu0 is None:
             shares = sizes / (kappa0 + sizes)
-            charge += half_d * np.log(kappa0 * shares.sum()) - np.log(typical).sum() / 2
+            charge += half_d * np.log(kappa0 * shares.sum()) - np.log(free_variance).sum() / 2
             by_kappa0 -= half_d * (shares @ shares) / (kappa0 * shares.sum())
         for summary in summaries if self.sigma0 is None else ():
             freedom, half = nu0 + summary.columns.shape[1] + 1, summary.columns.size / 2
@@ -129,6 +129,7 @@ class WishartLearner:
 
         gradient = np.append([by_kappa0 * kappa0, by_nu0 * excess], by_scale * nu0 * free_variance)
         gradient[:2] -= logs[:2]
+        gradient[2:] += (prior.mu0 is None) / 2
         learned = [prior.kappa0 is None, prior.nu0 is None] + [self.sigma0 is None] * len(typical)
         return charge - total, -gradient * learned, Values(kappa0, nu0, scale, -charge)
 
