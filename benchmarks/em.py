@@ -19,7 +19,7 @@ SHAPES = [
 SCIKIT_LEARN_NAMES = {"VVV": "full", "EEE": "tied", "VVI": "diag"}
 BIC_GAINS = {"wine": 180, "ais": 350}
 
-MCLUST_MOST_COLUMNS = 29  # beyond, its EVE and VVE run for minutes
+MCLUST_MOST_COLUMNS = 20  # on wider tables its EVE and VVE can run for minutes
 
 # An iteration time is the difference between a long and a short run, which leaves out set-up.
 R_DIFFERENCE = """
@@ -168,13 +168,14 @@ def real_data(folder):
             found = [mm.fit_block_mixture(table).labels for table in (X, holed)] + [peer_labels]
             row = [np.nan if f is None else adjusted_rand_score(classes, f) for f in found]
             scores[path.stem] = row
-            report(f"ARI, {path.stem}", "{:.2f}; 10% missing {:.2f}; mclust {:.2f}".format(*row))
+            figure = "{:.2f}; 10% missing {:.2f}; mclust {:.2f}".format(*row)
+            report(f"ARI, {path.stem}", figure.removesuffix("; mclust nan"))
     if matched:
         share = np.mean(matched)
         report("mclust's cells matched or beaten", f"{share:.1%}", "95%", share >= 0.95)
     if scores:
-        ours, _, theirs = np.mean(list(scores.values()), axis=0)
-        report("mean ARI", f"{ours:.2f}; mclust {theirs:.2f}", "0.71", ours >= 0.71)
+        ours = np.mean([row[0] for row in scores.values()])
+        report("mean ARI", f"{ours:.2f}", "0.71", ours >= 0.71)
 
 
 def theorem_2(repeats=20):
