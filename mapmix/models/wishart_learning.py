@@ -100,8 +100,9 @@ class WishartLearner:
         prior, floors = self.prior, self.scales
         kappa0, excess = MEDIANS * np.exp(logs[:2])
         kappa0, nu0 = prior.kappa0 or kappa0, prior.nu0 or LEAST_NU0 + excess
-        free_variance, sigma0 = typical * np.exp(logs[2:]), self.sigma0
+        free_variance, sigma0 = typical, self.sigma0
         if sigma0 is None:
+            free_variance = typical * np.exp(logs[2:])
             sigma0 = free_variance + floors.least_variance
             scale = nu0 * sigma0 + floors.least_squares + _COLLINEAR_FLOOR * typical
         else:
