@@ -163,3 +163,12 @@ def test_diagnosis_names_constant_and_stuck_chains():
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         mm.sample(FAITHFUL, MODEL, **options)
+
+
+def test_chains_that_never_left_a_shared_start_do_not_pass():
+    model = mm.Mixture(MODEL, mm.CRP(1e-9))
+    post = mm.sample(FAITHFUL, model, draws=50, tune=0, start=[0] * 272, moves="gibbs", seed=0)
+    assert (post.n_clusters == 1).all()
+    assert not mm.diagnose(post).converged
+    with pytest.raises(ValueError, match="no chains"):
+        mm.plots.trace(post.best_visited)

@@ -17,7 +17,7 @@ from mapmix.inference.results import Posterior
 
 # The thresholds of Vehtari et al. (2021), Bayesian Analysis 16.
 HIGHEST_R_HAT, LEAST_ESS_A_CHAIN = 1.01, 100
-_LEAST_DRAWS = 8
+_LEAST_DRAWS, _LEAST_PROPOSALS = 8, 50
 _WORDS = {
     "n_clusters": "the number of clusters",
     "log_joint": "the log joint",
@@ -47,7 +47,7 @@ def diagnose(post: Posterior) -> Diagnosis:
     table = pd.DataFrame.from_dict(
         {name: _diagnose_one(getattr(post, name)) for name in QUANTITIES}, orient="index"
     )
-    problem = _problem(table, *post.n_clusters.shape)
+    problem = _problem(table, *post.n_clusters.shape) or _untested_stillness(table, post)
     return Diagnosis(table, problem is None, problem or _reassurance(table, len(post.n_clusters)))
 
 
@@ -98,6 +98,17 @@ def _problem(table: pd.DataFrame, n_chains: int, n_draws: int) -> str | None:
             f"{_WORDS[table.ess_bulk.idxmin()]}, where {wanted} are advised. {longer}"
         )
     return None
+
+
+def _untested_stillness(table: pd.DataFrame, post: Posterior) -> str | None:
+    """Chains that never move agree perfectly, which means something only if they were pushed."""
+    proposals = post.split_merges * post.n_clusters.size
+    if (table.note != "constant").any() or proposals >= _LEAST_PROPOSALS:
+        return None
+    return (
+        "No chain left its start, and too few splits and merges were proposed to tell certainty "
+        'from being stuck. Run longer, with moves="auto".'
+    )
 
 
 def _reassurance(table: pd.DataFrame, n_chains: int) -> str:

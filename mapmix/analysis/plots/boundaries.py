@@ -11,7 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from mapmix.analysis.plots import style
-from mapmix.analysis.plots.rows import LONGEST_LEGEND, _key, _scatter, _shown_rows, _write_names
+from mapmix.analysis.plots.rows import (
+    LONGEST_LEGEND,
+    cluster_key,
+    rows_to_show,
+    scatter_clusters,
+    write_names,
+)
 from mapmix.analysis.separation import separability
 from mapmix.analysis.separation_results import Separability
 from mapmix.arrays import Bools, Floats, Seed
@@ -107,7 +113,8 @@ def _title(found: Separability) -> str:
         return f"{len(found.names)} clusters, separable by {families[needed]} boundaries"
     failed = sum(pair.separable is found.separable for pair in found.pairs)
     verdict = "undecided" if found.separable is None else "not separable"
-    return f"{len(found.names)} clusters; {failed} of {len(found.pairs)} pairs {verdict}"
+    which = f"; {failed} of {len(found.pairs)} pairs" if len(found.pairs) > 1 else ","
+    return f"{len(found.names)} clusters{which} {verdict}"
 
 
 def _discriminants(found: Separability) -> list[Quadratic]:
@@ -179,16 +186,16 @@ def _curves(found: Separability, simplest: bool, ax: Axes | None) -> Axes:
     )
     extent = (x[0], x[-1], y[0], y[-1])
     ax.imshow(colours.reshape(side, side, 4), extent=extent, origin="lower", aspect="auto")
-    shown = _shown_rows(found.labels, _MOST_POINTS)
-    _scatter(ax, points, shown)
+    shown = rows_to_show(found.labels, _MOST_POINTS)
+    scatter_clusters(ax, points, shown)
     for scores, drawn in borders:
         heights = np.ma.masked_array(scores, ~drawn).reshape(side, side)
         ax.contour(x, y, heights, [0], colors=style.INK, linewidths=0.9)
     _ring(ax, points[_witness_rows(found)])
     if len(found.names) > LONGEST_LEGEND:
-        _write_names(ax, points, shown, found.names)
+        write_names(ax, points, shown, found.names)
     else:
-        handles = _key(found.names)
+        handles = cluster_key(found.names)
         names = [style.literal(name) for name in found.names]
         ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     first, second = map(style.literal, found.data.columns)
@@ -200,7 +207,7 @@ def _cuts(found: Separability, simplest: bool, ax: Axes | None) -> Axes:
     n_clusters, values = len(found.names), found.data.values[:, 0]
     ax = style.axes_or_new(ax, (6.4, min(1.6 + 0.35 * n_clusters, 7.0)))
     # Rows are on the grid too, so that no cluster falls between two of its points.
-    shown = _shown_rows(found.labels, _MOST_POINTS)
+    shown = rows_to_show(found.labels, _MOST_POINTS)
     edges = [[rows.min(), rows.max()] for rows in cluster_rows(values, found.labels)]
     x = np.union1d(_padded(values, 2000), edges)
     colours, borders = _territories(found, x[:, None], simplest)
@@ -209,7 +216,7 @@ def _cuts(found: Separability, simplest: bool, ax: Axes | None) -> Axes:
         ax.axvspan(x[start], x[end], facecolor=tuple(colours[start]), linewidth=0)
     heights = found.labels + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
     points = np.column_stack([values, heights])
-    _scatter(ax, points, shown)
+    scatter_clusters(ax, points, shown)
     for scores, drawn in borders:
         for k in np.flatnonzero(np.diff(scores > 0) & (drawn[:-1] | drawn[1:])):
             cut = x[k] + (x[k + 1] - x[k]) * scores[k] / (scores[k] - scores[k + 1])

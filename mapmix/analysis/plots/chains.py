@@ -26,6 +26,8 @@ def _by_chain(posterior: Any, quantity: str | None) -> tuple[Floats, str]:
         values = as_draws(labels).n_clusters.reshape(labels.shape[:2])
     else:
         raise ValueError('bare draws of labels have no log joint; use quantity="n_clusters"')
+    if np.ndim(values) != 2 or np.size(values) == 0:
+        raise ValueError("there are no chains to plot: pass a posterior that has draws")
     return np.asarray(values, dtype=float), _TITLES[quantity]
 
 

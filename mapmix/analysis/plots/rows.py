@@ -51,7 +51,7 @@ def _plane(table: Table, labels: Ints, columns: Columns) -> Table:
     return replace(plane, values=values, columns=(*plane.columns, "row"))
 
 
-def _shown_rows(labels: Ints, about: int) -> list[Ints]:
+def rows_to_show(labels: Ints, about: int) -> list[Ints]:
     """Each cluster's part of one random sample of the rows, with small clusters kept whole."""
     turn = np.random.default_rng(0).permutation(len(labels))
     return [
@@ -59,7 +59,9 @@ def _shown_rows(labels: Ints, about: int) -> list[Ints]:
     ]
 
 
-def _scatter(ax: Axes, points: Floats, shown: list[Ints], growth: Floats | None = None) -> None:
+def scatter_clusters(
+    ax: Axes, points: Floats, shown: list[Ints], growth: Floats | None = None
+) -> None:
     """Large clusters first, so that they do not hide the small."""
     look = style.point_style(sum(map(len, shown)))
     for cluster in np.argsort([-len(rows) for rows in shown], kind="stable"):
@@ -74,7 +76,7 @@ def _scatter(ax: Axes, points: Floats, shown: list[Ints], growth: Floats | None 
             )
 
 
-def _key(names: Any) -> list[Line2D]:
+def cluster_key(names: Any) -> list[Line2D]:
     return [
         Line2D(
             [],
@@ -88,7 +90,7 @@ def _key(names: Any) -> list[Line2D]:
     ]
 
 
-def _write_names(ax: Axes, points: Floats, shown: list[Ints], names: Any) -> None:
+def write_names(ax: Axes, points: Floats, shown: list[Ints], names: Any) -> None:
     halo = [withStroke(linewidth=2.5, foreground="white")]
     for cluster in np.argsort([-len(rows) for rows in shown], kind="stable")[:40]:
         seen = points[shown[cluster]]
@@ -137,12 +139,12 @@ def uncertainty(
     names, labels = chosen_estimate(draws, estimate)
     plane = _plane(table, labels, columns)
     doubt = 1 - membership(draws, labels)[np.arange(len(labels)), labels]
-    ax, shown = style.axes_or_new(ax), _shown_rows(labels, 10_000)
-    _scatter(ax, plane.values, shown, growth=0.35 + 10 * doubt)
+    ax, shown = style.axes_or_new(ax), rows_to_show(labels, 10_000)
+    scatter_clusters(ax, plane.values, shown, growth=0.35 + 10 * doubt)
     if len(names) <= LONGEST_LEGEND:
-        ax.legend(handles=_key(names), title="cluster", frameon=False, loc=(1.01, 0.3))
+        ax.legend(handles=cluster_key(names), title="cluster", frameon=False, loc=(1.01, 0.3))
     else:
-        _write_names(ax, plane.values, shown, names)
+        write_names(ax, plane.values, shown, names)
     name_axes(ax, plane)
     ax.set_title("Larger points are likelier to belong to another cluster", size="medium")
     return ax
@@ -166,7 +168,7 @@ def pairs(X: Any, estimate: Any, *, columns: Columns = None, ax: Any = None) -> 
     names, labels = cluster_numbers(estimate, len(table.values))
     picked = pick_columns(table, labels, columns, 6)
     table = table.select(picked)
-    size, shown = len(table.columns), _shown_rows(labels, 3000)
+    size, shown = len(table.columns), rows_to_show(labels, 3000)
     axes = _grid(ax, size, size, max(1.6, 4.5 / size), layout="constrained")
     for (i, j), panel in np.ndenumerate(axes):
         if j > i:
@@ -176,12 +178,12 @@ def pairs(X: Any, estimate: Any, *, columns: Columns = None, ax: Any = None) -> 
         if i == j:
             _stacked_histogram(panel, table.values[:, j], labels)
         else:
-            _scatter(panel, table.values[:, [j, i]], shown)
+            scatter_clusters(panel, table.values[:, [j, i]], shown)
             panel.sharex(axes[j, j])
         panel.tick_params(labelbottom=i == size - 1, labelleft=j == 0, labelsize="small")
         panel.set_xlabel(style.literal(table.columns[j]) if i == size - 1 else "")
         panel.set_ylabel(style.literal(table.columns[i]) if j == 0 < i else "")
-    key = _key(names[:40])
+    key = cluster_key(names[:40])
     place = {"ncols": -(-len(key) // 10), "columnspacing": 0.3, "handletextpad": 0}
     legend = axes[0, -1].legend(handles=key, title="cluster", frameon=False, loc=1, **place)
     legend.set_in_layout(False)
@@ -214,7 +216,7 @@ def estimates(comparison: Any, *, X: Any = None, columns: Columns = None, ax: An
     axes = _grid(ax, 1, len(named), 3.0, sharex=True, sharey=True, layout="constrained")[0]
     for panel, (name, estimate) in zip(axes, named.items(), strict=True):
         labels = aligned_labels(estimate, reference)
-        _scatter(style.axes_or_new(panel), plane.values, _shown_rows(labels, 5000))
+        scatter_clusters(style.axes_or_new(panel), plane.values, rows_to_show(labels, 5000))
         panel.set_title(f"{style.literal(name)}, K = {len(np.unique(labels))}", size="medium")
         name_axes(panel, plane)
         panel.label_outer()
