@@ -24,7 +24,7 @@ from mapmix.models.mixture import Mixture, as_mixture
 LABEL_BUDGET = 2**28  # bytes
 MOST_DRAWS = 10**8  # over all chains: their label-free quantities alone take 3.2 GB
 MOVES = {
-    "auto": Moves(gibbs=True, split_merges=1.5),
+    "auto": Moves(gibbs=True, split_merges=1.0),
     "gibbs": Moves(gibbs=True, split_merges=0.0),
     "split-merge": Moves(gibbs=False, split_merges=5.0),
 }
@@ -134,16 +134,17 @@ def sample_more(
 
 
 def _mix(moves: str, so_far: Draws) -> Moves:
-    """The moves of a sweep. "auto" makes fewer proposals where they are seldom accepted.
+    """The moves of a sweep. "auto" sets the number of proposals by the share accepted so far.
 
-    A proposal costs half a sweep or so. On real tables it repays that, in effective samples a
-    second, down to an acceptance of about 1%; until that is measured, it is taken to fall as 1 / n.
+    A proposal costs half a sweep or so. Effective samples a second on real tables were highest with
+    one acceptance in about eight sweeps, as long as 1% or more are accepted; below that, proposals
+    repay less and less. Until acceptance is measured, it is taken to fall as 1 / n.
     """
-    mix, n_rows = MOVES[moves], so_far.labels.shape[-1]
     if moves != "auto":
-        return mix
-    acceptance = (so_far.accepted + 1) / (so_far.proposed + n_rows / 4)
-    return mix._replace(split_merges=mix.split_merges * float(np.clip(acceptance / 0.01, 0.05, 1)))
+        return MOVES[moves]
+    acceptance = (so_far.accepted + 1) / (so_far.proposed + so_far.labels.shape[-1] / 4)
+    wanted, worthwhile = np.clip(0.12 / acceptance, 1, 4), max(300 * acceptance, 0.07)
+    return MOVES[moves]._replace(split_merges=float(min(wanted, worthwhile)))
 
 
 def _check_run(chains: int, draws: int, label_budget: int, n_jobs: int) -> None:
