@@ -36,7 +36,8 @@ class MapEstimate(Estimate):
     data: Table
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, gain={self.gain:.3f})"
+        gain = f", gain={self.gain:.3f}" if self.gain else ""
+        return f"{super().__repr__()[:-1]}{gain})"
 
 
 def find_map(

@@ -116,9 +116,15 @@ def _log_v(example: PartitionPrior, prior: Any, n: Any, k: Any) -> tuple[Any, An
         return _dirichlet_log_v(prior.m, prior.gamma, n, k), prior.s, [prior.gamma > 0]
     if type(example) is MFM:
         m, log_pmf = _prior_on_m(prior, k)
-        log_v = pt.logsumexp(log_pmf + _dirichlet_log_v(m, prior.gamma, n, k))
+        log_v = _log_sum_exp(log_pmf + _dirichlet_log_v(m, prior.gamma, n, k))
         return log_v, prior.s, [prior.gamma > 0, prior.mean_m > 1, prior.mean_m <= 1000]
     return PythonScalar(partial(_fixed_log_v, example))(n, k), example.s, []
+
+
+def _log_sum_exp(terms: Any) -> Any:
+    """PyTensor 2's own underflows unless the graph happens to be optimised."""
+    shift = pt.maximum(terms.max(), -1e300)  # finite even if every term is -inf
+    return shift + pt.log(pt.exp(terms - shift).sum())
 
 
 def _dirichlet_log_v(m: Any, gamma: Any, n: Any, k: Any) -> Any:
