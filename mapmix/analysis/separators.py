@@ -106,11 +106,7 @@ def _most_misplaced(scores: Floats, first: Bools, count: int) -> Ints:
 
 
 def _terms(offsets: Floats, family: Curvature) -> Floats:
-    a, b = np.array(family.products, dtype=np.int64).reshape(-1, 2).T
-    ellipses = [np.einsum("ij,ij->i", offsets @ shape, offsets) for shape in family.ellipses]
-    return np.column_stack(
-        [np.ones(len(offsets)), offsets, *ellipses, offsets[:, a] * offsets[:, b]]
-    )
+    return np.column_stack([np.ones(len(offsets)), family.terms(offsets)])
 
 
 def _function(centre: Floats, coefficients: Floats, family: Curvature) -> Quadratic:

@@ -1,8 +1,7 @@
 """Decorators that compile with Numba, and the cache of what they compile.
 
 ``compiled``          an entry point: called from Python, cached on disk, free of the GIL.
-``subroutine``        called from compiled code only; may allocate.
-``inner``             the same, but cannot allocate, and so pays for no reference counting.
+``inner``             called from compiled code only; cannot allocate, so counts no references.
 ``inlined``           an ``inner`` function that is small or hot enough to inline.
 ``compiled_methods``  makes the methods of a NamedTuple ``inlined``. One compiled loop then serves
                       every class with those methods, and still caches.
@@ -51,10 +50,6 @@ def compiled(function: Function) -> Function:
     finally:
         numba.config.CACHE_DIR = users_folder
     return cast(Function, dispatcher)
-
-
-def subroutine(function: Function) -> Function:
-    return cast(Function, register_jitable(_nrt=True, forceinline=False, **_OPTIONS)(function))
 
 
 def inner(function: Function) -> Function:

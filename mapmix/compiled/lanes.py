@@ -23,7 +23,6 @@ from mapmix.arrays import Floats
 WIDTH = 8
 
 Lanes: TypeAlias = Any  # WIDTH floats
-Mask: TypeAlias = Any  # WIDTH truth values
 LaneArray: TypeAlias = Any  # memory read and written a Lanes at a time, without bounds checks
 
 _FLOATS, _INTS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)

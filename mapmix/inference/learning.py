@@ -53,16 +53,16 @@ def fitted_to(X: Floats, model: Mixture, labels: Ints) -> Mixture:
 
 def prepare(X: Floats, model: Mixture, rng: np.random.Generator, quick: bool = False) -> Prepared:
     """``model`` has been through ``for_table``. With nothing to learn, ``quick`` makes one try."""
-    learning = bool(model.component.left_out)
+    thorough = bool(model.component.left_out) or not quick
     rows = rng.permutation(len(X))
     size = min(len(X), _ROWS_SEARCHED)
     search = _Search(X[rows[:size]], model, rng)
-    candidates = search.from_scratch(RECIPES if learning or not quick else RECIPES[:1])
+    candidates = search.from_scratch(RECIPES if thorough else RECIPES[:1])
     while size < len(X):
         # The last step takes what is left, rather than leave a sliver for one more.
         size = len(X) if 2 * _GROWTH * size > len(X) else _GROWTH * size
         search = _Search(X[rows[:size]], model, rng)
-        candidates = [search.grown(candidates[0], refine=learning or not quick)]
+        candidates = [search.grown(candidates[0], refine=thorough)]
     best, order = candidates[0], np.argsort(rows)
     return Prepared(best.model, [as_labels(each[order]) for each in search.starts(candidates)])
 

@@ -47,8 +47,7 @@ class Algebra:
         # By QR, since forming r r' for a far outlier would round everything else away.
         root = np.linalg.cholesky(matrix).T
         stacks = (np.vstack([members, root]) for members in cluster_rows(rows, labels))
-        factors = np.stack([np.linalg.qr(stack, mode="r").T for stack in stacks])
-        return factors * np.sign(np.diagonal(factors, axis1=1, axis2=2))[:, None, :]
+        return np.stack([cholesky_from_root(stack.T) for stack in stacks])
 
     def log_det(self, factors: Any) -> Any:
         """log |L L'|."""
@@ -60,6 +59,12 @@ class Algebra:
 
 
 NUMPY = Algebra()
+
+
+def cholesky_from_root(roots: Floats) -> Floats:
+    """The Cholesky factor of R R', for one R or a stack, without squaring its condition number."""
+    factors = np.linalg.qr(roots.mT, mode="r").mT
+    return np.asarray(factors * np.sign(factors.diagonal(axis1=-2, axis2=-1))[..., None, :])
 
 
 def forward_substitute(factors: Floats, vectors: Floats) -> Floats:

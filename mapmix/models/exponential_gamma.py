@@ -21,7 +21,12 @@ from mapmix.models.component import Component, Encoding, Learned, Learner
 from mapmix.models.concentration import FACTORS, best_factors
 from mapmix.models.data import Table
 from mapmix.models.geometry import Quadratic
-from mapmix.models.independent_columns import IndependentColumns, draw_gamma, sizes_and_sums
+from mapmix.models.independent_columns import (
+    IndependentColumns,
+    draw_gamma,
+    log_gamma_integral,
+    sizes_and_sums,
+)
 from mapmix.models.scale_kernel import ScaleKernel
 
 
@@ -93,8 +98,7 @@ class ExponentialGamma(Component):
 
 def _log_integral(sizes: Any, sums: Any, algebra: Algebra, shape: Any, rate: Any) -> Any:
     """log f_k for each cluster and column."""
-    log_rates = shape * algebra.log1p(sums / rate) + sizes * algebra.log(rate + sums)
-    return algebra.log_rising(shape, sizes) - log_rates
+    return log_gamma_integral(algebra, shape, rate, events=sizes, exposure=sums)
 
 
 @dataclass(frozen=True, eq=False)

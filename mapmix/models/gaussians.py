@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
-from mapmix.models.algebra import NUMPY, cluster_rows, forward_substitute
+from mapmix.models.algebra import NUMPY, cholesky_from_root, cluster_rows, forward_substitute
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Gaussians:
         return self.roots @ self.roots.mT
 
     def log_density(self, X: Floats) -> Floats:
-        factors = _triangular(self.roots)
+        factors = cholesky_from_root(self.roots)
         log_dets, d = NUMPY.log_det(factors), X.shape[1]
         whiteners = np.stack([forward_substitute(factor, np.eye(d)) for factor in factors])
         densities = np.empty((len(X), len(self.means)))
@@ -38,7 +38,7 @@ class Gaussians:
         self, labels: Ints, rng: np.random.Generator, given: Floats | None = None
     ) -> Floats:
         X = rng.standard_normal((len(labels), self.means.shape[1]))
-        factors = _triangular(self.roots)
+        factors = cholesky_from_root(self.roots)
         for cluster, members in enumerate(cluster_rows(np.arange(len(X)), labels)):
             X[members] = free = self.means[cluster] + X[members] @ factors[cluster].T
             if given is not None and len(members):
@@ -76,9 +76,3 @@ def _completed(offsets: Floats, holes: Ints, whitener: Floats) -> tuple[Floats, 
     pulls = (offsets @ precision)[rows, holes]
     offsets[rows, holes] = -np.linalg.solve(among_holes, pulls[..., None])[..., 0]
     return offsets, np.linalg.cholesky(among_holes)
-
-
-def _triangular(roots: Floats) -> Floats:
-    """The Cholesky factors of R R', without squaring its condition number."""
-    factors = np.linalg.qr(roots.mT, mode="r").mT
-    return np.asarray(factors * np.sign(np.diagonal(factors, axis1=1, axis2=2))[:, None, :])

@@ -50,5 +50,11 @@ class Curvature:
     ellipses: tuple[Floats, ...] = ()  # matrices A, each giving the term x'Ax
     products: tuple[tuple[int, int], ...] = ()  # positions (a, b), each giving the term x_a x_b
 
+    def terms(self, x: Floats) -> Floats:
+        """(row, term): the features, then the ellipses' terms, then the products."""
+        a, b = np.array(self.products, dtype=np.int64).reshape(-1, 2).T
+        ellipses = [np.einsum("ij,ij->i", x @ shape, x) for shape in self.ellipses]
+        return np.column_stack([x, *ellipses, x[:, a] * x[:, b]])
+
 
 LINEAR = Curvature("linear")

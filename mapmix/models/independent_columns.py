@@ -1,11 +1,12 @@
 """Densities with known parameters under which a cluster's columns are independent."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
-from mapmix.models.algebra import NUMPY
+from mapmix.models.algebra import NUMPY, Algebra
 
 
 class IndependentColumns(ABC):
@@ -54,3 +55,9 @@ def draw_gamma(shape: Floats, rate: Floats, rng: np.random.Generator) -> Floats:
     """Gamma draws that are never 0, as those of a tiny shape would be after rounding."""
     shape, rate = np.broadcast_arrays(shape, rate)
     return np.asarray(np.maximum(rng.standard_gamma(shape), 1e-100) / rate)
+
+
+def log_gamma_integral(algebra: Algebra, shape: Any, rate: Any, events: Any, exposure: Any) -> Any:
+    """log E[r^events exp(-r exposure)] for r ~ Gamma(shape, rate)."""
+    log_rates = shape * algebra.log1p(exposure / rate) + events * algebra.log(rate + exposure)
+    return algebra.log_rising(shape, events) - log_rates

@@ -22,7 +22,12 @@ from mapmix.models.component import Component, Encoding, Learned, Learner
 from mapmix.models.concentration import FACTORS, best_factors
 from mapmix.models.data import Table
 from mapmix.models.geometry import Quadratic
-from mapmix.models.independent_columns import IndependentColumns, draw_gamma, sizes_and_sums
+from mapmix.models.independent_columns import (
+    IndependentColumns,
+    draw_gamma,
+    log_gamma_integral,
+    sizes_and_sums,
+)
 from mapmix.models.poisson_kernel import PoissonKernel
 
 LARGEST_COUNT = 1e12
@@ -118,8 +123,7 @@ def _log_rising_table(shapes: tuple[float, ...], lengths: tuple[float, ...]) -> 
 
 def _log_integral(sizes: Any, sums: Any, algebra: Algebra, shape: Any, rate: Any) -> Any:
     """log f_k without the factorials, for each cluster and column."""
-    log_rates = shape * algebra.log1p(sizes / rate) + sums * algebra.log(rate + sizes)
-    return algebra.log_rising(shape, sums) - log_rates
+    return log_gamma_integral(algebra, shape, rate, events=sums, exposure=sizes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,10 +41,7 @@ def independent_columns(terms: Floats) -> Floats:
 def sufficient_statistic(component: Component, X: Floats) -> Floats:
     """T, of shape (row, dimension)."""
     features, curvature = component.features(X), component.curvatures()[-1]
-    offsets = features - np.median(features, axis=0)
-    squares = [np.einsum("ij,ij->i", offsets @ shape, offsets) for shape in curvature.ellipses]
-    products = [offsets[:, a] * offsets[:, b] for a, b in curvature.products]
-    return independent_columns(np.column_stack([offsets, *squares, *products]))
+    return independent_columns(curvature.terms(features - np.median(features, axis=0)))
 
 
 def _log_h(component: Component, X: Floats) -> Floats:
