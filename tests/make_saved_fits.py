@@ -1,33 +1,95 @@
 """Write the files in tests/saved_fits: python tests/make_saved_fits.py
 
 They stand for files that users have saved. Once a format is released, its files are never remade.
+predictions.json holds what each result said about new rows when it was saved.
 """
 
+import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import mapmix as mm
 from mapmix.storage.netcdf import FORMAT_VERSION
 
-FOLDER = Path(__file__).parent / "saved_fits" / "version_1"
+FOLDER = Path(__file__).parent / "saved_fits"
 ROWS = pd.DataFrame({"höhe/m": [0.1, -0.4, 0.6, -0.9, 0.3, 1.1, -0.2, 10.2, 9.5, 10.9, 9.9, 10.5]})
+REALS = ["a", "b", "c"]
+
+
+def mixed_table(seed):
+    """Two groups, in three measurements, a count, a word and a numbered category."""
+    rng, second = np.random.default_rng(seed), np.arange(40) >= 24
+    frame = pd.DataFrame(rng.normal(size=(40, 3)) + 5 * second[:, None], columns=REALS)
+    frame["visits"] = rng.poisson(np.where(second, 9, 1))
+    frame["channel"] = np.where(second, "shop", rng.choice(["app", "web"], 40))
+    frame["rooms"] = np.where(second, 5, rng.choice([1, 3], 40))
+    return frame
+
+
+def untidy(frame):
+    """The measurements, with a constant column, a total, missing cells and an empty row."""
+    frame = frame[REALS].assign(total=frame.a + frame.b, site=7.0)
+    frame.iloc[3, 2] = frame.iloc[30, 2] = frame.iloc[11] = np.nan
+    return frame
+
+
+def inputs(name, seed=0):
+    """The table of the result of that name; with another seed, new rows like it."""
+    frame = mixed_table(seed)
+    if name in ("product", "categories"):
+        return frame if name == "product" else frame[["channel", "rooms"]]
+    if name in ("bayesian_estimator", "em_estimator", "untidy_clustering"):
+        return untidy(frame)
+    if name in ("missing_cells", "sampled_blocks"):
+        return untidy(frame)[REALS].drop(index=11)
+    return ROWS + seed / 2
 
 
 def results():
     model = mm.Mixture(mm.NormalInverseWishart(mu0=5, kappa0=0.01, nu0=5, sigma0=0.5))
-    run = {"draws": 20, "tune": 10, "chains": 2, "seed": 1}
+    run = {"draws": 20, "tune": 10, "chains": 2}
+    product = mm.Product(
+        {
+            tuple(REALS): mm.NormalInverseWishart(),
+            "visits": mm.PoissonGamma(),
+            ("channel", "rooms"): mm.CategoricalDirichlet(),
+        }
+    )
+    bayesian = mm.BayesianClustering(random_state=1, **run)
+    run["seed"] = 1
     return {
         "posterior": mm.sample(ROWS, model, **run),
         "map": mm.find_map(ROWS, model, seed=1),
         "certificate": mm.certify_map(ROWS, model, seed=1),
         "clustering": mm.cluster(ROWS, model, **run),
         "em": mm.BlockGaussianMixture(2).fit(ROWS).result_,
+        "bayesian_estimator": bayesian.fit(inputs("bayesian_estimator")),
+        "em_estimator": mm.BlockGaussianMixture(2).fit(inputs("em_estimator")),
+        "untidy_clustering": mm.cluster(inputs("untidy_clustering"), **run),
+        "product": mm.cluster(inputs("product"), product, **run),
+        "categories": mm.cluster(inputs("categories"), mm.CategoricalDirichlet(), **run),
+        "missing_cells": mm.sample(inputs("missing_cells"), **run),
+        "sampled_blocks": mm.sample(inputs("sampled_blocks"), mm.BlockDiagonalNIW(), **run),
     }
 
 
+def prediction(name, result):
+    """Numbers that depend on the whole result, and on no random draw."""
+    new = inputs(name, seed=1).dropna()
+    if hasattr(result, "predict_proba"):
+        return np.column_stack([result.predict_proba(new), result.score_samples(new)])
+    if isinstance(result, mm.Posterior):
+        return mm.predictive_density(result, new, level=None).log_density
+    return np.array([result.model.log_joint(new, result.labels)])
+
+
 if __name__ == "__main__":
-    folder = FOLDER.with_name(f"version_{FORMAT_VERSION}")
+    folder, made = FOLDER / f"version_{FORMAT_VERSION}", results()
     folder.mkdir(parents=True, exist_ok=True)
-    for name, result in results().items():
-        mm.save(result, folder / f"{name}.nc")
+    for name, result in made.items():
+        if not (folder / f"{name}.nc").exists():
+            mm.save(result, folder / f"{name}.nc")
+    said = {name: prediction(name, mm.load(folder / f"{name}.nc")).tolist() for name in made}
+    (folder / "predictions.json").write_text(json.dumps(said) + "\n")

@@ -9,7 +9,7 @@ import h5netcdf
 import numpy as np
 import pytest
 import xarray as xr
-from make_saved_fits import FOLDER, ROWS, results
+from make_saved_fits import FOLDER, ROWS, prediction, results
 
 import mapmix as mm
 from mapmix.storage import netcdf
@@ -49,7 +49,7 @@ def test_every_field_comes_back(made, path, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_version_one_files_still_load(name):
-    loaded = mm.load(FOLDER / f"{name}.nc")
+    loaded = mm.load(FOLDER / "version_1" / f"{name}.nc")
     labels = loaded.best_visited.labels if name == "posterior" else loaded.labels
     assert labels.tolist() == [0] * 7 + [1] * 5
     if name in ("clustering", "em"):
@@ -58,6 +58,14 @@ def test_version_one_files_still_load(name):
         assert mm.sample_more(loaded, 5, seed=0).n_clusters.shape == (2, 25)
     else:
         assert loaded.model.log_joint(ROWS, labels) == pytest.approx(loaded.log_joint)
+
+
+@pytest.mark.parametrize(
+    "file", sorted(FOLDER.glob("*/*.nc")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
+def test_released_files_predict_as_they_did(file):
+    said = json.loads(file.with_name("predictions.json").read_text())[file.stem]
+    np.testing.assert_allclose(prediction(file.stem, mm.load(file)), said, rtol=1e-9, atol=1e-12)
 
 
 def test_a_loaded_posterior_goes_on_as_the_original_would(made, path):
