@@ -5,19 +5,16 @@ A description can name only mapmix's own classes and those that the user hands i
 """
 
 import dataclasses
-import importlib
-import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-import mapmix
 from mapmix.models.component import Component
 from mapmix.models.partition_priors import PartitionPrior
+from mapmix.storage.registry import PACKAGE, class_named, is_registered
 
-_OWN_MODULE = re.compile(r"mapmix\.(models|inference|analysis|estimators)(\.[a-z]\w*)+")
 _SEQUENCES = {"tuple": tuple, "list": list}
 
 
@@ -53,7 +50,7 @@ class Describer:
         self.objects.append(value)
         return {
             "class": type(value).__name__,
-            "module": type(value).__module__,
+            "module": PACKAGE if is_registered(type(value)) else type(value).__module__,
             "fields": dict(zip(fields, self._each(fields.items(), path), strict=True)),
         }
 
@@ -74,7 +71,7 @@ class Describer:
 
 def _fields(value: Any, path: tuple[str, ...]) -> dict[str, Any]:
     cls = type(value)
-    is_own = bool(_OWN_MODULE.fullmatch(cls.__module__))
+    is_own = is_registered(cls)
     if is_own and _is_estimator(cls):
         if not hasattr(value, "labels_"):
             raise ValueError(
@@ -115,20 +112,14 @@ def rebuild(node: Any, arrays: dict[str, NDArray[Any]], families: dict[str, type
 
 
 def _find_class(name: str, module: str, families: dict[str, type]) -> type:
-    if not _OWN_MODULE.fullmatch(module):
-        if name in families:
-            return families[name]
+    if module.partition(".")[0] == PACKAGE:
+        return class_named(name)
+    if name not in families:
         raise UnknownFamilyError(
             f"the saved model uses {name!r}, which is not part of mapmix; "
             f"pass the class in, as mm.load(path, families=[{name}])"
         )
-    # A public name outlives the module that it was first defined in.
-    home = mapmix if name in dir(mapmix) else importlib.import_module(module)
-    cls: type = getattr(home, name)
-    is_own = isinstance(cls, type) and _OWN_MODULE.fullmatch(cls.__module__)
-    if is_own and (_is_frozen(cls) or _is_estimator(cls) or issubclass(cls, tuple)):
-        return cls
-    raise TypeError(f"{name} is not a result")
+    return families[name]
 
 
 def _construct(cls: type, values: dict[str, Any]) -> Any:

@@ -1,0 +1,31 @@
+"""The names under which classes are saved. A name never changes, wherever its class may move.
+
+Every public class is saved under its public name, so a new family needs only its export.
+"""
+
+from pkgutil import resolve_name
+
+import mapmix
+
+PACKAGE = "mapmix"
+# Classes that users meet only inside results, and where each lives.
+_PARTS = {
+    "Block": "mapmix.models.covariance_structure",
+    "ColumnScreen": "mapmix.models.columns",
+    "Table": "mapmix.models.data",
+}
+
+
+def class_named(name: str) -> type:
+    found = resolve_name(f"{_PARTS.get(name, PACKAGE)}:{name}") if _is_known(name) else None
+    if not isinstance(found, type):
+        raise TypeError(f"{name} is not a result")
+    return found
+
+
+def is_registered(cls: type) -> bool:
+    return _is_known(cls.__name__) and class_named(cls.__name__) is cls
+
+
+def _is_known(name: str) -> bool:
+    return name in _PARTS or (name[:1].isupper() and name in dir(mapmix))
