@@ -5,7 +5,6 @@ therefore compiled once for all such functions, and nothing of a user's is ever 
 """
 
 import ctypes
-import inspect
 import types
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from mapmix.arrays import Floats
+from mapmix.compiled.fingerprint import fingerprint, names_in, source_of
 from mapmix.compiled.lanes import LaneArray
 
 _POINTER = numba.types.CPointer(numba.float64)
@@ -53,7 +53,7 @@ by_address: dict[int, Callback] = {}
 
 def callback(function: Callable[..., float], n_first: int, rest: tuple[int, ...]) -> Callback:
     """``rest`` is the second argument's shape. Compiles again if anything it uses has changed."""
-    key = _content(function, ()), n_first, rest
+    key = fingerprint(function), n_first, rest
     if key not in _by_content:
         code = _compile(function, n_first, rest)
         _by_content[key] = by_address[code.address] = Callback((function, n_first, rest), code)
@@ -89,11 +89,11 @@ def _compile(function: Callable[..., float], n_first: int, rest: tuple[int, ...]
 
 def _with_helpers(value: Any, callers: tuple[Any, ...]) -> Any:
     """A fresh compiled copy of a Python function, in which those it calls are compiled too."""
-    function = _source_of(value)
+    function = source_of(value)
     if function is None:
         return value
     names = dict(function.__globals__)
-    used = {name: names[name] for name in _names(function.__code__) if name in names}
+    used = {name: names[name] for name in names_in(function.__code__) if name in names}
     within = (*callers, function)
     if function in callers:
         raise TypeError(f"{function.__name__} calls itself")
@@ -102,39 +102,6 @@ def _with_helpers(value: Any, callers: tuple[Any, ...]) -> Any:
     closure = tuple(map(types.CellType, cells))
     copy = types.FunctionType(function.__code__, names, None, function.__defaults__, closure)
     return numba.njit(error_model="numpy")(copy)
-
-
-def _source_of(value: Any) -> types.FunctionType | None:
-    """The Python function to compile, unless Numba has its own version of it."""
-    function = getattr(value, "py_func", value) if callable(value) else None
-    ordinary = inspect.isfunction(function) and not str(function.__module__).startswith("numpy")
-    return function if ordinary else None
-
-
-def _content(value: Any, callers: tuple[Any, ...], names: tuple[str, ...] = ()) -> Hashable:
-    """A function's code and all that it refers to, which Numba would freeze as constants."""
-    if any(value is each for each in callers):
-        return None
-    within = (*callers, value)
-    if function := _source_of(value):
-        names, space = _names(function.__code__), function.__globals__
-        used = [space[name] for name in names if name in space]
-        used += [cell.cell_contents for cell in function.__closure__ or ()]
-        used += function.__defaults__ or ()
-        return function.__code__, *(_content(each, within, names) for each in used)
-    if inspect.ismodule(value):
-        used = [vars(value)[name] for name in names if name in vars(value)]
-        return value, *(_content(each, within, names) for each in used)
-    if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, value.tobytes()
-    if isinstance(value, tuple):
-        return tuple(_content(each, within, names) for each in value)
-    return value if callable(value) else repr(value)
-
-
-def _names(code: types.CodeType) -> tuple[str, ...]:
-    nested = (_names(each) for each in code.co_consts if isinstance(each, types.CodeType))
-    return sum(nested, code.co_names)
 
 
 def _call_address(_: Any, address: Any, points: Any, values: Any, n: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Decorators that compile with Numba, and the cache of what they compile.
+"""Decorators that compile with Numba.
 
 ``compiled``          an entry point: called from Python, cached on disk, free of the GIL.
 ``inner``             called from compiled code only; cannot allocate, so counts no references.
@@ -7,17 +7,14 @@
                       every class with those methods, and still caches.
 """
 
-import hashlib
 import inspect
-import os
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
 from numba.extending import overload_method, register_jitable
+
+from mapmix.compiled.cache import DiskCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -28,27 +25,9 @@ _INNER = _OPTIONS | {"_nrt": False}
 _INLINED = _INNER | {"forceinline": True}
 
 
-@cache
-def cache_folder() -> Path:
-    """A folder named after all compiled sources, since Numba misses edits to a callee's file."""
-    digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if b"mapmix.compiled" in source:
-            digest.update(source)
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()
-    return Path(root, "mapmix", digest.hexdigest()[:16])
-
-
 def compiled(function: Function) -> Function:
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
-    try:
-        dispatcher.enable_caching()
-    except RuntimeError:  # Nowhere is writable, so each process compiles for itself.
-        pass
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    dispatcher._cache = DiskCache(function)
     return cast(Function, dispatcher)
 
 
