@@ -11,15 +11,16 @@ import numpy as np
 
 import mapmix as mm
 from benchmarks.harness import report
-from mapmix.inference.chain import Moves, run_sweeps
-from mapmix.inference.learning import fitted_to
-from mapmix.inference.partition import Partition
-from mapmix.models.data import as_table
+from mapmix.data.table import as_table
+from mapmix.inference.mcmc.chain import Moves, run_sweeps
+from mapmix.inference.mcmc.learning import fitted_to
+from mapmix.inference.state.partition import Partition
 
 N_ROWS, N_CLUSTERS = 2000, 4
 FIRST_RUN = """
 import mapmix as mm
-from mapmix.inference import chain, clusters
+from mapmix.inference.mcmc import chain
+from mapmix.inference.state import clusters
 mm.sample([[0, 1], [1, 1], [0, 0]], mm.{}(), draws=5, progress=False)
 loops = clusters.fill, chain._sweep_and_record
 print(*{{each[0].types[0].instance_class.__name__ for loop in loops for each in loop.signatures}})

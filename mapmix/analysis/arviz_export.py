@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mapmix.analysis import prediction
-from mapmix.analysis.draws import evenly_spaced
-from mapmix.analysis.fitted import Fit, check_posterior
+from mapmix.analysis.partitions.draws import evenly_spaced
+from mapmix.analysis.predictive import prediction
+from mapmix.analysis.predictive.fitted import Fit, check_posterior
 from mapmix.arrays import Floats
-from mapmix.inference.chain import QUANTITIES
-from mapmix.inference.results import Posterior
+from mapmix.inference.mcmc.chain import QUANTITIES
+from mapmix.inference.mcmc.posterior import Posterior
 
 MOST_TERMS = 2**25  # of the pointwise log likelihood: 256 MiB, of which ArviZ makes several copies
 

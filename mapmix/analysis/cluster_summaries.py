@@ -11,13 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.draws import as_draws
-from mapmix.analysis.fitted import as_fit
-from mapmix.analysis.uncertainty import central_interval, check_level, chosen_estimate, match_cells
+from mapmix.analysis.partitions.draws import as_draws
+from mapmix.analysis.partitions.uncertainty import (
+    central_interval,
+    check_level,
+    chosen_estimate,
+    match_cells,
+)
+from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.arrays import Bools, Floats, Ints, Seed
-from mapmix.inference.latent import Latent
+from mapmix.data.table import Table, level_values
+from mapmix.inference.mcmc.latent import Latent
 from mapmix.models.component import Densities
-from mapmix.models.data import Table, level_values
 
 _MOST_ENTRIES = 30_000_000  # of the drawn covariances, which sets the draws for wide tables
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.draws import check_has_draws
-from mapmix.analysis.fitted import check_posterior
-from mapmix.inference.results import Posterior
-from mapmix.models.block_diagonal import BlockDiagonalNIW
+from mapmix.analysis.partitions.draws import check_has_draws
+from mapmix.analysis.predictive.fitted import check_posterior
+from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.models.families.gaussian.block_diagonal import BlockDiagonalNIW
 
 
 def block_probabilities(post: Posterior) -> pd.DataFrame:

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.draws import as_draws
-from mapmix.analysis.fitted import as_fit
-from mapmix.analysis.losses import expected_loss, partition_distance
-from mapmix.analysis.point_estimates import point_estimate
-from mapmix.analysis.separation import MOST_CLUSTERS, separability
-from mapmix.analysis.uncertainty import CredibleBall, check_level, credible_ball
+from mapmix.analysis.partitions.draws import as_draws
+from mapmix.analysis.partitions.losses import expected_loss, partition_distance
+from mapmix.analysis.partitions.point_estimates import point_estimate
+from mapmix.analysis.partitions.uncertainty import CredibleBall, check_level, credible_ball
+from mapmix.analysis.predictive.fitted import as_fit
+from mapmix.analysis.separability.separation import MOST_CLUSTERS, separability
 from mapmix.arrays import Ints, Seed
-from mapmix.inference.map_search import find_map
-from mapmix.inference.results import Posterior
-from mapmix.models.data import Table, as_labels
+from mapmix.data.table import Table, as_labels
+from mapmix.inference.map.search import find_map
+from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.models.mixture import Mixture
 
 _FIRST = ("best visited", "MAP", "VI", "Binder")

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.fitted import check_posterior
+from mapmix.analysis.predictive.fitted import check_posterior
 from mapmix.arrays import Floats
-from mapmix.inference.chain import QUANTITIES
-from mapmix.inference.results import Posterior
+from mapmix.inference.mcmc.chain import QUANTITIES
+from mapmix.inference.mcmc.posterior import Posterior
 
 # The thresholds of Vehtari et al. (2021), Bayesian Analysis 16.
 HIGHEST_R_HAT, LEAST_ESS_A_CHAIN = 1.01, 100

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mapmix.arrays import Bools, Floats
-from mapmix.inference.clusters import UNASSIGNED
-from mapmix.inference.learning import fitted_to
-from mapmix.inference.partition import Partition
+from mapmix.data.table import as_table
+from mapmix.inference.mcmc.learning import fitted_to
+from mapmix.inference.state.clusters import UNASSIGNED
+from mapmix.inference.state.partition import Partition
 from mapmix.models.component import Component
-from mapmix.models.data import as_table
-from mapmix.models.exponential_family import ExponentialFamily
+from mapmix.models.families.exponential_family import ExponentialFamily
 from mapmix.models.mixture import Mixture
 
 _MOST_ROWS = 12

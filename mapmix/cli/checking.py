@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mapmix.analysis.clustering import screen_for
-from mapmix.analysis.separation import separability
+from mapmix.analysis.separability.separation import separability
 from mapmix.cli import files
 from mapmix.cli.methods import mixture_for, table_for
 from mapmix.cli.options import Method, Model, Source
@@ -17,6 +16,7 @@ from mapmix.report.boundaries import pair_table
 from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Column, Sheet
 from mapmix.tables.selection import find_column
+from mapmix.workflow import screen_for
 
 _LABEL_NAMES = ("cluster", "label", "labels", "class", "classification")
 

@@ -11,7 +11,7 @@ import pandas as pd
 from mapmix import datasets
 from mapmix.arrays import Floats, Ints
 from mapmix.cli.options import Source
-from mapmix.models.data import CellError
+from mapmix.data.table import CellError
 from mapmix.tables.reading import Sheet, from_frame, read_sheet
 
 # Bytes near the start of each kind of file that we write.

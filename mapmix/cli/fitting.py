@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from mapmix.analysis.clustering import Clustering
 from mapmix.cli import files
 from mapmix.cli.methods import check_options, fit_table, table_for
 from mapmix.cli.options import Method, Source
@@ -17,6 +16,7 @@ from mapmix.report.em import em_findings
 from mapmix.report.page import write_report
 from mapmix.storage.netcdf import save
 from mapmix.tables.writing import write_rows
+from mapmix.workflow import Clustering
 
 LABELS, FIT, REPORT = "labels.csv", "fit.nc", "report.html"
 _CELLS_WORTH_A_STATUS = 20_000

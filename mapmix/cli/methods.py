@@ -7,12 +7,11 @@ from dataclasses import fields
 from typing import Any
 
 import mapmix as mm
-from mapmix.analysis.clustering import PARSIMONIOUS, Clustering, cluster
 from mapmix.cli.options import BY_EM, Method, Model, Prior
+from mapmix.data.table import Table
 from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.em.result import BlockMixtureFit
-from mapmix.inference.sampling import ChainsDisagreeWarning
-from mapmix.models.data import Table
+from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.models.mixture import Mixture
 from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import (
@@ -22,6 +21,7 @@ from mapmix.tables.selection import (
     is_yes_or_no,
     repeats_its_values,
 )
+from mapmix.workflow import PARSIMONIOUS, Clustering, cluster
 
 _FAMILIES = {
     Model.NIW: "NormalInverseWishart",

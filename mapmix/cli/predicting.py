@@ -4,19 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
-from mapmix.analysis.clustering import Clustering
 from mapmix.cli import files
 from mapmix.cli.fitting import FIT
 from mapmix.cli.options import Source
 from mapmix.cli.summary import print_summary
 from mapmix.cli.terminal import say
+from mapmix.data.table import Table
 from mapmix.inference.em.result import BlockMixtureFit, labels_from
-from mapmix.models.data import Table
 from mapmix.report.content import counted, listed
 from mapmix.storage.netcdf import load
 from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import as_model_sees, find_column
 from mapmix.tables.writing import write_rows
+from mapmix.workflow import Clustering
 
 
 def run_predict(fit: Path, source: Source, out: Path) -> None:

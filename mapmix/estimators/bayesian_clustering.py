@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mapmix.analysis.clustering import cluster
 from mapmix.arrays import Floats, Ints
 from mapmix.estimators.inputs import read_table
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.workflow import cluster
 
 
 class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]

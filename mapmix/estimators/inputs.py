@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from mapmix.models.data import CellError, Table, as_table
+from mapmix.data.table import CellError, Table, as_table
 
 
 class CellTypeError(CellError, TypeError):

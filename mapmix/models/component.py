@@ -21,8 +21,8 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.table import Table
 from mapmix.models.algebra import NUMPY, Algebra
-from mapmix.models.data import Table
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
 
 # A kernel answers NaN when leaving a row out would shrink a sum by more than this factor.

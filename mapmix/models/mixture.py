@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from mapmix.data.table import Table, as_labels, as_table
 from mapmix.models.component import Component
-from mapmix.models.data import Table, as_labels, as_table
-from mapmix.models.normal_inverse_wishart import NormalInverseWishart
-from mapmix.models.partition_priors import CRP, PartitionPrior
+from mapmix.models.families.gaussian.normal_inverse_wishart import NormalInverseWishart
+from mapmix.models.priors.partition_priors import CRP, PartitionPrior
 
 
 @dataclass(frozen=True)

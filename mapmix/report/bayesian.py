@@ -5,17 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 import mapmix as mm
-from mapmix.analysis.clustering import Clustering, among_all_rows
 from mapmix.analysis.comparison import Comparison
 from mapmix.analysis.diagnostics import Diagnosis
-from mapmix.analysis.separation import MOST_CLUSTERS
+from mapmix.analysis.separability.separation import MOST_CLUSTERS
 from mapmix.arrays import Ints
-from mapmix.inference.results import Estimate, Posterior
-from mapmix.models.data import Table
+from mapmix.data.table import Table
+from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.results import Estimate
 from mapmix.report import content
 from mapmix.report.boundaries import pair_table
 from mapmix.report.content import Findings, Picture, Section, TextTable, counted
 from mapmix.tables.reading import Sheet
+from mapmix.workflow import Clustering, among_all_rows
 
 _NAMES = {"map": "MAP", "best-visited": "best visited", "vi": "VI", "binder": "Binder"}
 

@@ -1,6 +1,6 @@
 """Separability in words, with rows named by their place in the user's file."""
 
-from mapmix.analysis.separation_results import PairSeparation, Separability
+from mapmix.analysis.separability.results import PairSeparation, Separability
 from mapmix.arrays import Ints
 from mapmix.report.content import TextTable, listed
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 import mapmix as mm
 from mapmix.arrays import Floats, Ints
-from mapmix.models.data import Table
+from mapmix.data.table import Table
 
 MOST_CLUSTERS_SHOWN, MOST_COLUMNS_SHOWN = 40, 30
 SURE = 0.9

@@ -3,9 +3,9 @@
 import numpy as np
 
 import mapmix as mm
+from mapmix.data.table import Table
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.models.covariance_structure import describe
-from mapmix.models.data import Table
 from mapmix.report import content
 from mapmix.report.content import Findings, Picture, Section, TextTable, counted
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.models.component import Component
-from mapmix.models.partition_priors import PartitionPrior
+from mapmix.models.priors.partition_priors import PartitionPrior
 from mapmix.storage.registry import PACKAGE, class_named, is_registered
 
 _SEQUENCES = {"tuple": tuple, "list": list}

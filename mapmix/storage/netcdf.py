@@ -16,8 +16,8 @@ import h5netcdf
 import numpy as np
 from numpy.typing import NDArray
 
-from mapmix.inference.chain import QUANTITIES
-from mapmix.inference.results import Posterior
+from mapmix.inference.mcmc.chain import QUANTITIES
+from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.storage.atomic import replacing
 from mapmix.storage.description import Describer, UnknownFamilyError, rebuild
 from mapmix.storage.seal import add_seal, check_seal

@@ -11,8 +11,8 @@ PACKAGE = "mapmix"
 # Classes that users meet only inside results, and where each lives.
 _PARTS = {
     "Block": "mapmix.models.covariance_structure",
-    "ColumnScreen": "mapmix.models.columns",
-    "Table": "mapmix.models.data",
+    "ColumnScreen": "mapmix.data.screening",
+    "Table": "mapmix.data.table",
 }
 
 

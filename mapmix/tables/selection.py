@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mapmix.arrays import Floats
+from mapmix.data.table import Table, as_table, categories_of
 from mapmix.models.component import Component
-from mapmix.models.data import Table, as_table, categories_of
 from mapmix.tables.layout import ROW_NAMES
 from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Column, Sheet

@@ -8,9 +8,9 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from mapmix.analysis.plots import rows, style
+from mapmix.data.table import Table, as_table
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.models.covariance_structure import MODELS, UNIVARIATE_MODELS
-from mapmix.models.data import Table, as_table
 
 MOST_NAMES = 40  # along an axis
 GREY = "#BBBBBB"

@@ -18,8 +18,8 @@ from mapmix.analysis.plots.rows import (
     scatter_clusters,
     write_names,
 )
-from mapmix.analysis.separation import separability
-from mapmix.analysis.separation_results import Separability
+from mapmix.analysis.separability.results import Separability
+from mapmix.analysis.separability.separation import separability
 from mapmix.arrays import Bools, Floats, Seed
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.arguments import whole_number

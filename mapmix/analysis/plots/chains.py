@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mapmix.analysis.draws import as_draws, evenly_spaced, label_array
+from mapmix.analysis.partitions.draws import as_draws, evenly_spaced, label_array
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour
 from mapmix.arrays import Floats
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from mapmix.analysis.draws import evenly_spaced
-from mapmix.analysis.fitted import Fit, as_fit
+from mapmix.analysis.partitions.draws import evenly_spaced
 from mapmix.analysis.plots.rows import Columns, name_axes, pick_columns
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, point_style
-from mapmix.analysis.prediction import predictive_density
+from mapmix.analysis.predictive.fitted import Fit, as_fit
+from mapmix.analysis.predictive.prediction import predictive_density
 from mapmix.arrays import Floats
-from mapmix.models.data import Table
+from mapmix.data.table import Table
 
 _GREY, _DRAWS = "#C8C8C8", 300
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small", "ncols": 3, "loc": "lower right"}

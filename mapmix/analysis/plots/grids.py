@@ -9,10 +9,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from mapmix.analysis.column_blocks import block_probabilities
-from mapmix.analysis.draws import as_draws, evenly_spaced
+from mapmix.analysis.partitions.draws import as_draws, evenly_spaced
 from mapmix.analysis.plots.style import COLOURS, axes_or_new, literal
-from mapmix.inference.results import Posterior
-from mapmix.models.data import as_labels
+from mapmix.data.table import as_labels
+from mapmix.inference.mcmc.posterior import Posterior
 
 _MOST_NAMES, _MOST_LINES, _MOST_ROWS = 40, 300, 1000
 

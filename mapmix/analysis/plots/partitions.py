@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
-from mapmix.analysis import uncertainty
-from mapmix.analysis.draws import as_draws, evenly_spaced
+from mapmix.analysis.partitions import uncertainty
+from mapmix.analysis.partitions.draws import as_draws, evenly_spaced
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, literal
 from mapmix.arrays import Floats, Ints
 

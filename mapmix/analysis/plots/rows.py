@@ -11,14 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
-from mapmix.analysis.draws import as_draws, cluster_numbers, rows_by_cluster
-from mapmix.analysis.fitted import Fit
-from mapmix.analysis.losses import aligned_labels
+from mapmix.analysis.partitions.draws import as_draws, cluster_numbers, rows_by_cluster
+from mapmix.analysis.partitions.losses import aligned_labels
+from mapmix.analysis.partitions.uncertainty import chosen_estimate, membership
 from mapmix.analysis.plots import style
-from mapmix.analysis.uncertainty import chosen_estimate, membership
+from mapmix.analysis.predictive.fitted import Fit
 from mapmix.arrays import Floats, Ints
-from mapmix.inference.results import Posterior
-from mapmix.models.data import Table, as_table, level_values
+from mapmix.data.table import Table, as_table, level_values
+from mapmix.inference.mcmc.posterior import Posterior
 
 Columns = Sequence[int | str] | int | str | None
 LONGEST_LEGEND = 10  # past this the colours repeat, and names go on the clusters themselves

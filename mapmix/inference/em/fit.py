@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Seed
+from mapmix.data.table import as_labels, as_table
 from mapmix.inference.em import settings
 from mapmix.inference.em.prepared import Prepared, prepare
 from mapmix.inference.em.problem import Problem
@@ -15,7 +16,6 @@ from mapmix.inference.em.search import search, search_from
 from mapmix.inference.em.shelf import Workbench
 from mapmix.inference.em.starts import fill_holes, moments_from_labels, prepare_starts
 from mapmix.inference.em.state import Moments
-from mapmix.models.data import as_labels, as_table
 
 
 def fit_block_mixture(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapmix.arrays import Bools, Floats
+from mapmix.data.screening import ColumnScreen, screen_columns
+from mapmix.data.table import Table
 from mapmix.inference.em.state import Floor
-from mapmix.models.columns import ColumnScreen, screen_columns
-from mapmix.models.data import Table
 
 FINEST_STEP, COARSE_STEP = 1e-7, 0.05  # as fractions of a column's spread
 NARROWEST = 1e-140  # a smaller standard deviation cannot be squared

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
+from mapmix.data.table import as_table
 from mapmix.inference.em.rows import evaluate, layout_of, tile_rows
 from mapmix.inference.em.state import empty_gaussians
 from mapmix.models.covariance_structure import (
@@ -17,7 +18,6 @@ from mapmix.models.covariance_structure import (
     make_structure,
     spectrum_of,
 )
-from mapmix.models.data import as_table
 
 NO_CLUSTER = -1
 

@@ -1,0 +1,1 @@
+"""Summaries of draws of a partition, from any sampler."""

@@ -1,0 +1,179 @@
+"""The posterior predictive: densities and clusters of new rows, and of each row left out.
+
+Given a partition, with the weights and the clusters' parameters integrated out,
+
+    p(x | rows, partition) = sum of algorithm 3's weights for x / sum of their prior factors
+
+and the posterior predictive is the mean of that over the draws. Credible bands and missing cells
+need the mixture itself, so for them its weights and parameters are drawn as well.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mapmix.analysis.partitions.draws import as_draws, evenly_spaced
+from mapmix.analysis.partitions.uncertainty import (
+    central_interval,
+    check_level,
+    chosen_estimate,
+    match_cells,
+)
+from mapmix.analysis.predictive import seating
+from mapmix.analysis.predictive.fitted import Fit, as_fit
+from mapmix.arrays import Floats, Seed
+from mapmix.models.arguments import whole_number
+
+_BATCH = 20_000  # rows whose densities under every drawn mixture are held at once
+
+# For each of some draws: its number, and log p(x, cluster | the draw) of shape (cluster, row).
+# The draw's own clusters come first, and any after them are new.
+Terms = Iterator[tuple[int, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class PredictiveDensity:
+    """The predictive density of each row, and a credible interval for the mixture's density."""
+
+    log_density: Floats
+    lower: Floats | None
+    upper: Floats | None
+    level: float | None
+
+    @property
+    def density(self) -> Floats:
+        return np.exp(self.log_density)
+
+
+def predictive_density(
+    posterior: Any,
+    X: Any,
+    *,
+    level: float | None = 0.95,
+    draws: int | None = None,
+    seed: Seed = 0,
+) -> PredictiveDensity:
+    """The posterior predictive density (or probability, for counts) of each row of X.
+
+    Parameters
+    ----------
+    posterior
+        A result of ``mm.sample``.
+    X
+        New rows. NaN cells are integrated out, so a column of NaN gives a marginal density.
+    level
+        The probability within the pointwise band. None skips the band, which is quicker.
+    draws
+        How many draws to average: by default all for a tiny table, falling to 200 for a large one.
+    seed
+        For the bands, and for rows with NaN.
+    """
+    if level is not None:
+        check_level(level)
+    fit = as_fit(posterior)
+    rows = fit.new_rows(X)
+    log_density, band = np.empty(len(rows)), np.empty((2, len(rows)))
+    has_gaps = np.isnan(rows).any(axis=1)
+    drawn = np.flatnonzero(has_gaps | (level is not None))
+    common_seed = np.random.default_rng(seed).integers(2**63)
+    for first in range(0, len(drawn), _BATCH):
+        batch, rng = drawn[first : first + _BATCH], np.random.default_rng(common_seed)
+        samples = np.array([_log_sum(t) for _, t in _drawn_terms(fit, rows[batch], draws, rng)])
+        log_density[batch] = _log_sum(samples) - np.log(len(samples))
+        band[:, batch] = central_interval(np.exp(samples), level or 1)
+    if not has_gaps.all():
+        total, count = np.full((~has_gaps).sum(), -np.inf), 0
+        for _, log_terms in _collapsed_terms(fit, rows[~has_gaps], draws):
+            total, count = np.logaddexp(total, _log_sum(log_terms)), count + 1
+        log_density[~has_gaps] = total - np.log(count)
+    lower, upper = (None, None) if level is None else band
+    return PredictiveDensity(log_density, lower, upper, level)
+
+
+def cluster_probabilities(
+    posterior: Any, X: Any, estimate: Any = None, *, draws: int | None = None, seed: Seed = 0
+) -> Floats:
+    """Each new row's probability of each cluster of an estimate, and last, of a new cluster.
+
+    The result is (row, K + 1), and each row sums to one. Clusters are matched to the estimate (by
+    default VI's) as in ``membership``. The other arguments are those of ``predictive_density``.
+    """
+    fit = as_fit(posterior)
+    rows, pooled = fit.new_rows(X), as_draws(posterior)
+    matches = match_cells(pooled, chosen_estimate(pooled, estimate)[1])
+    by_draw = np.split(matches, pooled.first_cell[1:-1].astype(np.int64))
+    probabilities = np.empty((len(rows), matches.shape[1] + 1))
+    has_gaps = np.isnan(rows).any(axis=1)
+    if has_gaps.any():
+        terms = _drawn_terms(fit, rows[has_gaps], draws, np.random.default_rng(seed))
+        probabilities[has_gaps] = _shares(terms, by_draw, int(has_gaps.sum()))
+    if not has_gaps.all():
+        terms = _collapsed_terms(fit, rows[~has_gaps], draws)
+        probabilities[~has_gaps] = _shares(terms, by_draw, int((~has_gaps).sum()))
+    return probabilities
+
+
+def _shares(terms: Terms, matches: list[Floats], n_rows: int) -> Floats:
+    """Sum over the draws first and normalise last: a row is itself evidence about the partition."""
+    totals = np.zeros((matches[0].shape[1] + 1, n_rows))
+    scale = np.full(n_rows, np.finfo(float).min)  # the log of the unit in which totals are held
+    for draw, log_terms in terms:
+        new_scale, n_seen = np.maximum(scale, log_terms.max(axis=0)), len(matches[draw])
+        weights = np.exp(log_terms - new_scale)
+        totals *= np.exp(scale - new_scale)
+        totals[:-1] += matches[draw].T @ weights[:n_seen]
+        totals[-1] += weights[n_seen:].sum(axis=0)
+        scale = new_scale
+    return np.asarray((totals / totals.sum(axis=0)).T)
+
+
+def log_likelihood(posterior: Any, *, draws: int | None = None, seed: Seed = 0) -> Floats:
+    """log p(row | the other rows and their partition), of shape (chain, stored draw, row).
+
+    This is the pointwise term that PSIS-LOO needs: its reciprocal reweights the posterior to the
+    one without the row. For a row with missing cells it is the density of the others under a drawn
+    mixture, which does the same. ``draws`` keeps that many evenly spaced draws of each chain.
+    """
+    fit, rng = as_fit(posterior), np.random.default_rng(seed)
+    n_chains, n_stored, n_rows = posterior.labels.shape
+    kept = evenly_spaced(n_stored, n_stored if draws is None else whole_number("draws", draws))
+    chosen = (n_stored * np.arange(n_chains)[:, None] + kept).ravel()
+    values, incomplete = np.empty((len(chosen), n_rows)), np.unique(posterior.imputed[:, 0])
+    for terms, draw, partition in zip(values, chosen, fit.partitions(chosen), strict=True):
+        labels = fit.labels(draw)
+        sizes = np.bincount(labels)
+        alone, terms[:] = sizes[labels] == 1, _log_sum(partition.log_weights().T.copy())
+        for rows, n_others in ((alone, len(sizes) - 1), (~alone, len(sizes))):
+            if rows.any():
+                terms[rows] -= seating.log_total_weight(fit.prior, n_rows - 1, n_others)
+        if len(incomplete):
+            terms[incomplete] = _log_sum(_mixture_terms(fit, draw, fit.observed[incomplete], rng))
+    return values.reshape(n_chains, len(kept), n_rows)
+
+
+def _collapsed_terms(fit: Fit, rows: Floats, draws: int | None) -> Terms:
+    chosen = evenly_spaced(fit.n_draws, fit.affordable(draws, at_most=fit.n_draws))
+    for draw, partition in zip(chosen, fit.partitions(chosen, rows), strict=True):
+        total = seating.log_total_weight(fit.prior, fit.n_rows, partition.n_clusters)
+        yield draw, np.subtract(partition.log_weights(fit.n_rows).T, total, order="C")
+
+
+def _drawn_terms(fit: Fit, rows: Floats, draws: int | None, rng: np.random.Generator) -> Terms:
+    for draw in fit.spread(fit.affordable(draws, at_most=500)):
+        yield draw, _mixture_terms(fit, draw, rows, rng)
+
+
+def _mixture_terms(fit: Fit, draw: int, rows: Floats, rng: np.random.Generator) -> Floats:
+    weights = seating.draw_weights(fit.prior, np.bincount(fit.labels(draw)), rng)
+    log_densities = fit.densities(draw, len(weights), rng).log_density(rows)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.add(log_densities.T, np.log(weights)[:, None], order="C"))
+
+
+def _log_sum(log_terms: Floats) -> Floats:
+    """logsumexp over the first axis, without the overhead that SciPy's has on every call."""
+    top = np.maximum(log_terms.max(axis=0), np.finfo(float).min)
+    with np.errstate(divide="ignore"):
+        return np.asarray(top + np.log(np.exp(log_terms - top).sum(axis=0)))

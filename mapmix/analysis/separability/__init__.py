@@ -1,0 +1,1 @@
+"""Whether clusters have the geometry of a MAP partition."""

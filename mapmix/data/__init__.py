@@ -1,0 +1,1 @@
+"""The one prepared table, which everything else takes."""

@@ -1,0 +1,1 @@
+"""The most probable partition: a local search, and in ``exact`` the proofs."""

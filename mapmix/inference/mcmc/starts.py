@@ -1,0 +1,77 @@
+"""Rough partitions from which to search, and the rows on which to do it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints
+from mapmix.data.scales import column_scales
+from mapmix.data.table import as_labels
+
+# How many clusters, and on which principal axes, whitened; None is the standardised columns.
+# Too many clusters comes first, since merging is easier than splitting.
+_ALL, _AFTER_SIZE, _THINNEST = slice(None), slice(1, 3), slice(-1, None)
+RECIPES = (
+    (12, None), (6, _ALL), (5, None), (1, None), (3, None), (4, _AFTER_SIZE), (3, _ALL),
+    (8, None), (2, None), (12, _ALL), (3, _THINNEST),
+)  # fmt: skip
+_FARTHEST = 6.0  # standard deviations; a wilder cell would decide every distance
+
+
+class RoughPartitions:
+    """k-means on several views of the rows, none of which depends on the columns' units.
+
+    Whitening shows thin clusters that lie side by side, and leaving out the first axis shows
+    clusters that differ in shape where most of the variation is in size.
+    """
+
+    def __init__(self, features: Floats, rng: np.random.Generator) -> None:
+        clipped = np.clip(column_scales(features).standardise(features), -_FARTHEST, _FARTHEST)
+        self.standardised, self.rng = clipped - clipped.mean(axis=0), rng
+
+    @cached_property
+    def whitened(self) -> Floats:
+        left, lengths, _ = np.linalg.svd(self.standardised, full_matrices=False)
+        return np.asarray(left[:, lengths > 1e-6 * lengths[0]] * np.sqrt(len(left)))
+
+    def __call__(self, n_clusters: int, axes: slice | None = None) -> Ints:
+        points = self.standardised if axes is None else self.whitened[:, axes]
+        return _k_means(points, min(n_clusters, max(1, len(points) // 3)), self.rng)
+
+
+def _k_means(points: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:
+    """A few of Lloyd's steps from k-means++ seeds (Arthur & Vassilvitskii 2007)."""
+    nearest, seeds = np.full(len(points), 1e30), []
+    for uniform in rng.random(n_clusters):
+        running = np.cumsum(nearest)
+        seeds.append(points[np.searchsorted(running, uniform * running[-1])])
+        nearest = np.minimum(nearest, ((points - seeds[-1]) ** 2).sum(axis=1))
+    centres, numbers = np.array(seeds), np.arange(n_clusters)
+    for _ in range(6):
+        # Ties, common on a grid, go to the first centre rather than by rounding error.
+        labels = ((centres**2).sum(axis=1) / 2 + 1e-7 * numbers - points @ centres.T).argmin(axis=1)
+        members = (labels == numbers[:, None]).astype(float)
+        centres = members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1)
+    return as_labels(labels)
+
+
+def without_copies(features: Floats) -> Ints:
+    """The rows to learn from: all but the repeats of a row that rounding cannot explain.
+
+    A row entered twice would teach that clusters can be points. On a grid, though, equal rows are
+    natural and have neighbours, so a row counts at most once more than all its neighbours together.
+    """
+    scales = column_scales(features)
+    if (scales.ties == 1).any():
+        return np.arange(len(features))
+    from scipy.spatial import KDTree
+
+    in_steps = scales.standardise(features) / np.sqrt(4 * scales.least_variance)
+    distinct, kinds, counts = np.unique(in_steps, axis=0, return_inverse=True, return_counts=True)
+    repeated, kinds = counts > 1, kinds.ravel()
+    near = KDTree(in_steps).query_ball_point(distinct[repeated], 1.5, p=np.inf, return_length=True)
+    allowed = np.ones(len(counts))
+    allowed[repeated] += near - counts[repeated]
+    order = np.argsort(kinds, kind="stable")
+    earlier_copies = np.arange(len(order)) - (np.cumsum(counts) - counts)[kinds[order]]
+    return np.sort(order[earlier_copies < allowed[kinds[order]]])

@@ -1,0 +1,51 @@
+"""Merging two clusters, tried out in scratch space first."""
+
+from mapmix.compiled.jit import inlined, inner
+from mapmix.compiled.lanes import WIDTH
+from mapmix.inference.state.clusters import (
+    N_CLUSTERS,
+    Clusters,
+    add,
+    clear,
+    cluster_score,
+    copy_slot,
+    only,
+    recount,
+    scratch_pack,
+    size_of,
+    slots_in_use,
+)
+
+# Lanes of the scratch pack.
+FIRST, SECOND, MERGED = range(3)
+
+
+@inlined
+def scratch_slot(clusters: Clusters, lane: int) -> int:
+    return scratch_pack(clusters) * WIDTH + lane
+
+
+@inner
+def merge_gain(clusters: Clusters, a: int, b: int) -> float:
+    """The change in the log joint if two clusters merge. Their union is left in scratch space."""
+    large, small = (a, b) if size_of(clusters, a) >= size_of(clusters, b) else (b, a)
+    merged, n_clusters = scratch_slot(clusters, MERGED), clusters.counts[N_CLUSTERS]
+    copy_slot(clusters, large, merged)
+    for row in range(len(clusters.labels)):
+        if clusters.labels[row] == small:
+            add(clusters, merged, row)
+    gain: float = clusters.log_v[n_clusters - 1] - clusters.log_v[n_clusters]
+    gain += cluster_score(clusters, merged)
+    return gain - cluster_score(clusters, a) - cluster_score(clusters, b)
+
+
+@inner
+def accept_merge(clusters: Clusters, a: int, b: int) -> None:
+    """Follows ``merge_gain`` of the same two clusters."""
+    kept, closed = min(a, b), max(a, b)
+    for row in range(len(clusters.labels)):
+        if clusters.labels[row] == closed:
+            clusters.labels[row] = kept
+    copy_slot(clusters, scratch_slot(clusters, MERGED), kept)
+    clear(clusters, closed // WIDTH, only(closed))
+    recount(clusters, slots_in_use(clusters))

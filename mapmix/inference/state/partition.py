@@ -1,0 +1,110 @@
+"""The Python side of a partition that compiled moves change: it owns the memory, and grows it."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints
+from mapmix.compiled.lanes import WIDTH, aligned_zeros
+from mapmix.data.table import as_labels
+from mapmix.inference.state import clusters as compiled_clusters
+from mapmix.inference.state.clusters import FAMILY, MARGINAL, N_CLUSTERS, SIZE, Clusters
+from mapmix.models.mixture import Mixture
+from mapmix.models.priors.partition_priors import PartitionPrior
+
+LARGEST_STATE = 8 * 2**30  # bytes
+
+
+class Partition:
+    """Rows of X in clusters, under a model that has been through ``for_table``.
+
+    ``labels`` are slot numbers; -1 leaves a row unassigned, to be placed by the next sweep or just
+    to be weighed. The partition prior is for ``n_rows`` rows, by default all of X.
+    """
+
+    def __init__(self, X: Floats, model: Mixture, labels: Ints, n_rows: int | None = None) -> None:
+        self.model, self.n_rows = model, len(X) if n_rows is None else n_rows
+        kernel, rows, empty, self.log_base = model.component.encode(X)
+        log_joining, log_cohesion = _tables_by_size(model.partition_prior, len(X))
+        self.clusters = Clusters(
+            kernel=kernel,
+            rows=rows,
+            empty=np.concatenate([np.zeros(FAMILY), empty]),
+            log_base=float(self.log_base.sum()),
+            log_joining=log_joining,
+            log_cohesion=log_cohesion,
+            log_v=np.empty(0),
+            labels=np.empty(len(X), dtype=np.int64),
+            slots=aligned_zeros(1, FAMILY + len(empty)),
+            counts=np.zeros(4, dtype=np.int64),
+            members=np.empty(len(X) + 1, dtype=np.int64),
+            numbers=np.empty(0, dtype=np.int64),
+        )
+        self.assign(labels)
+
+    def assign(self, labels: Ints) -> None:
+        """Start again from other labels."""
+        while len(self.clusters.numbers) < labels.max() + WIDTH:
+            self._grow()
+        self.clusters.labels[:] = labels
+        compiled_clusters.fill(self.clusters)
+
+    def run(self, moves: Callable[..., bool], *arguments: Any) -> None:
+        """Call ``moves(clusters, *arguments)``, with more slots each time it answers False."""
+        while not moves(self.clusters, *arguments):
+            self._grow()
+
+    def _grow(self) -> None:
+        old, n_packs = self.clusters, max(4, 2 * (len(self.clusters.slots) - 1))
+        if n_packs * WIDTH * old.empty.nbytes > LARGEST_STATE:
+            raise ValueError(
+                f"{n_packs * WIDTH} clusters of this width need more than {LARGEST_STATE >> 30} "
+                "GiB; the prior's sigma0 may be far too small for the data"
+            )
+        slots = aligned_zeros(n_packs + 1, len(old.empty))
+        slots[:] = old.empty[:, None]
+        slots[: len(old.slots) - 1] = old.slots[:-1]
+        log_v = _table_by_count(self.model.partition_prior, self.n_rows, n_packs * WIDTH + 1)
+        numbers = np.empty(n_packs * WIDTH, dtype=np.int64)
+        self.clusters = old._replace(slots=slots, log_v=log_v, numbers=numbers)
+
+    @property
+    def labels(self) -> Ints:
+        """In order of first appearance. Every row must be assigned."""
+        return as_labels(self.clusters.labels)
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.clusters.counts[N_CLUSTERS])
+
+    @property
+    def log_joint(self) -> float:
+        clusters = self.clusters
+        sizes = clusters.slots[:-1, SIZE].astype(np.int64)
+        scores = clusters.slots[:-1, MARGINAL] + clusters.log_cohesion[sizes]
+        return float(clusters.log_base + clusters.log_v[self.n_clusters] + scores.sum())
+
+    def log_weights(self, first: int = 0, last: int | None = None) -> Floats:
+        """Algorithm 3's log weights of some rows, each given all the other assigned rows.
+
+        With labels 0 to K - 1 the shape is (row, K + 1), and the last column is a new cluster.
+        """
+        log_base = self.log_base[first:last]
+        weights = np.empty((len(log_base), self.n_clusters + 1))
+        compiled_clusters.weigh_rows(self.clusters, first, weights)
+        return weights + log_base[:, None]
+
+
+@lru_cache(maxsize=4)
+def _tables_by_size(prior: PartitionPrior, n_rows: int) -> tuple[Floats, Floats]:
+    sizes = np.arange(1, n_rows + 1)
+    return np.append(-np.inf, np.log(sizes - prior.s)), np.append(0.0, prior.log_cohesion(sizes))
+
+
+@lru_cache(maxsize=32)
+def _table_by_count(prior: PartitionPrior, n_rows: int, most: int) -> Floats:
+    possible = prior.log_v(n_rows, np.arange(1, min(most, n_rows) + 1))
+    # V(0) = V(1) gives the very first row weight 1 for opening a cluster.
+    return np.concatenate([possible[:1], possible, np.full(most - len(possible), -np.inf)])

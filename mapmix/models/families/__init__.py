@@ -1,0 +1,1 @@
+"""The families of clusters: a file for each, with its kernel."""

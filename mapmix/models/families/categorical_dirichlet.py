@@ -1,0 +1,275 @@
+"""Categories. In each column, independently,
+
+    p ~ Dirichlet(alpha)
+    x ~ Categorical(p)
+
+so T(x) marks the level of x, and h(x) = 1. A cluster of k rows, n_l of them at level l, has
+
+    f_k = product of Gamma(alpha_l + n_l) / Gamma(alpha_l)  x  Gamma(A) / Gamma(A + k)
+
+with A the sum of alpha. The levels of all columns are numbered together, column after column.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import digamma
+
+from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.table import Levels, Table, as_levels, level_values, unknown_level
+from mapmix.models import arguments
+from mapmix.models.algebra import NUMPY, Algebra
+from mapmix.models.component import Component, Encoding, Learned, Learner
+from mapmix.models.families.category_kernel import CategoryKernel
+from mapmix.models.families.concentration import FACTORS, best_factors, shows_one_cluster
+from mapmix.models.families.independent_columns import IndependentColumns, draw_gamma
+from mapmix.models.geometry import Quadratic
+
+MOST_LEVELS = 1000  # in one column; the MAP search holds an indicator of each for every row
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CategoricalDirichlet(Component):
+    """Clusters of unordered categories, given as text, numbers or pandas categoricals.
+
+    This is latent class analysis. MAP clusters are separated by sums of one score for each answer.
+
+    Parameters
+    ----------
+    alpha
+        Prior counts: a number, one for each level, or a list of those for each column. Learned if
+        left out. It is kept as a matrix (column, level), with 0 past a column's last level.
+    levels
+        A list of the levels, or such a list for each column. By default they are a pandas
+        categorical's own, or else the column's distinct cells in sorted order.
+    """
+
+    alpha: Any = None
+    levels: Any = ()
+
+    def __post_init__(self) -> None:
+        arguments.check_fields(self, alpha=_prior_counts)
+        object.__setattr__(self, "levels", _level_lists(self.levels))
+
+    def categories(self, columns: tuple[str, ...]) -> dict[int, Levels]:
+        if len(self.levels) not in (0, 1, len(columns)):
+            raise ValueError(f"levels is for {len(self.levels)} columns, but X has {len(columns)}")
+        given = self.levels or ((),)
+        return {j: given[j % len(given)] for j in range(len(columns))}
+
+    def for_table(self, table: Table) -> Self:
+        given = self.categories(table.columns)
+        levels = tuple(_levels_in(table, j, given[j]) for j in range(len(table.columns)))
+        if self.alpha is None:
+            return replace(self, levels=levels)
+        return replace(self, levels=levels, alpha=_widened(self.alpha, levels, table.columns))
+
+    @cached_property
+    def _layout(self) -> "Layout":
+        return Layout.of(self.levels)
+
+    @staticmethod
+    def formula(X: Any, labels: Any, algebra: Algebra, **prior: Any) -> Any:
+        layout = Layout.of(prior["levels"])
+        cells = X[:, layout.columns]
+        counts = algebra.sums(1.0 * (cells >= layout.values) * (cells <= layout.values), labels)
+        return _log_integral(algebra.sizes(labels), counts, algebra, prior["alpha"], layout)
+
+    def log_marginals(self, X: Floats, labels: Ints) -> Floats:
+        """As ``formula``, without its matrix of every row by every level."""
+        counts = self._layout.counts(self._layout.numbers(X), labels)
+        return np.asarray(
+            _log_integral(NUMPY.sizes(labels), counts, NUMPY, self.alpha, self._layout)
+        )
+
+    def encode(self, X: Floats) -> Encoding:
+        numbers, alpha = self._layout.numbers(X), self.alpha[self._layout.used]
+        sizes = np.arange(len(X) + 1)
+        constants = -sum(np.log(total + sizes) for total in self.alpha.sum(axis=1))
+        digits = max(-np.log10(alpha.min()), np.log10(alpha.max() + len(X)))
+        kernel = CategoryKernel(max(1, int(290 / digits)), np.asarray(constants))
+        rows = np.stack([numbers, alpha[numbers]], axis=-1).reshape(len(X), -1)
+        rows = np.ascontiguousarray(rows)
+        return Encoding(kernel, rows, kernel._empty(len(alpha)), np.zeros(len(X)))
+
+    def learner(self, X: Floats) -> Learner:
+        """The prior's mean is the table's own shares. Its weight starts from one row a level."""
+        layout, numbers = self._layout, self._layout.numbers(X)
+        widths = layout.used.sum(axis=1)
+        smoothed = np.bincount(numbers.ravel(), minlength=len(layout.values)) + 0.5
+        weak = smoothed * (widths / (len(X) + widths / 2))[layout.columns]
+
+        def fitted(labels: Ints) -> Learned:
+            counts, sizes = layout.counts(numbers, labels), NUMPY.sizes(labels)[:, None]
+
+            def by_column(factor: float) -> Floats:
+                terms = NUMPY.log_rising(factor * weak, counts).sum(axis=0)
+                totals = NUMPY.log_rising(factor * widths, sizes).sum(axis=0)
+                return np.asarray(np.bincount(layout.columns, terms) - totals)
+
+            scores = np.array([by_column(factor) for factor in FACTORS.ravel()])
+            factors, penalty = best_factors(scores, sizes, widths, freedom=widths - 1)
+            alpha = np.zeros(layout.used.shape)
+            alpha[layout.used] = factors[layout.columns] * weak
+            if shows_one_cluster(sizes):
+                # Even shares, or rows with rare levels would start clusters cheaply.
+                # The partition keeps its score, to compete with those that show more clusters.
+                penalty += _log_integral(sizes[:, 0], counts, NUMPY, alpha, layout).sum()
+                alpha = layout.used * factors[:, None]
+                penalty -= _log_integral(sizes[:, 0], counts, NUMPY, alpha, layout).sum()
+            return Learned(replace(self, alpha=alpha), penalty)
+
+        return fitted if self.alpha is None else lambda labels: Learned(self, 0.0)
+
+    def features(self, X: Floats) -> Floats:
+        """An indicator for each level but the first of its column, which the others imply."""
+        layout = self._layout
+        return np.asarray(X[:, layout.columns[layout.in_t]] == layout.values[layout.in_t], float)
+
+    def feature_names(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        named = zip(columns, self.levels, strict=True)
+        names = [f"{column}={level}" for column, levels in named for level in levels]
+        return tuple(compress(names, self._layout.in_t))
+
+    def expected_log_likelihood(self, rows: Floats) -> Quadratic:
+        # E[log p_l] = digamma(alpha_l + n_l) - digamma(A + k)
+        layout, together = self._layout, np.zeros(len(rows), dtype=np.int64)
+        logs = digamma(
+            self.alpha[layout.used] + layout.counts(layout.numbers(rows), together, 1)[0]
+        )
+        first = logs[layout.starts]
+        slopes = (logs - first[layout.columns])[layout.in_t]
+        constant = (first - digamma(self.alpha.sum(axis=1) + len(rows))).sum()
+        return Quadratic(np.zeros(len(slopes)), constant, slopes)
+
+    def draw_parameters(
+        self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
+    ) -> "Categoricals":
+        layout = self._layout
+        shapes = self.alpha[layout.used] + layout.counts(layout.numbers(X), labels, n_clusters)
+        # Gamma(a) = Gamma(a + 1) U^(1 / a). In logarithms, a tiny alpha cannot round to 0 / 0.
+        logs = np.log(draw_gamma(shapes + 1, np.ones(1), rng))
+        logs -= rng.standard_exponential(shapes.shape) / shapes
+        totals = np.logaddexp.reduceat(logs, layout.starts, axis=1)
+        return Categoricals(layout, logs - totals[:, layout.columns])
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The levels of all columns, in one sequence."""
+
+    values: Floats  # the cell of X that stands for each
+    columns: Ints  # the column of each
+    starts: Ints  # for each column, the number of its first level
+    in_t: Bools  # whether T marks each; a column's only level is marked, so that T is never empty
+    used: Bools  # (column, level): the entries of alpha that belong to a level
+
+    @staticmethod
+    def of(levels: tuple[Levels, ...]) -> "Layout":
+        widths = np.array([len(each) for each in levels])
+        used = np.arange(widths.max()) < widths[:, None]
+        columns, places = np.nonzero(used)
+        values = np.concatenate([level_values(each) for each in levels])
+        in_t = (places > 0) | (widths == 1)[columns]
+        return Layout(values, columns, np.cumsum(widths) - widths, in_t, used)
+
+    def numbers(self, X: Floats) -> Ints:
+        """The level of each cell. NaN gets some level of its column."""
+        numbers = np.empty(X.shape, dtype=np.int64)
+        for j, values in enumerate(np.split(self.values, self.starts[1:])):
+            order = np.argsort(values)
+            numbers[:, j] = self.starts[j] + order[np.searchsorted(values[order][:-1], X[:, j])]
+        return numbers
+
+    def counts(self, numbers: Ints, labels: Ints, n_clusters: int = 0) -> Floats:
+        """(cluster, level)"""
+        shape = max(n_clusters, int(labels.max(initial=-1)) + 1), len(self.values)
+        cells = (labels[:, None] * shape[1] + numbers).ravel()
+        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+def _log_integral(sizes: Any, counts: Any, algebra: Algebra, alpha: Any, layout: Layout) -> Any:
+    by_level = algebra.log_rising(alpha[np.nonzero(layout.used)], counts)
+    return by_level.sum(axis=1) - algebra.log_rising(alpha.sum(axis=1), sizes[:, None]).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Categoricals(IndependentColumns):
+    """Means and variances are those of the cells of X, in which text is numbered by level."""
+
+    layout: Layout
+    log_shares: Floats  # (cluster, level)
+
+    def _average(self, values: Floats) -> Floats:
+        return np.add.reduceat(np.exp(self.log_shares) * values, self.layout.starts, axis=1)
+
+    @property
+    def means(self) -> Floats:
+        return self._average(self.layout.values)
+
+    @property
+    def variances(self) -> Floats:
+        return self._average((self.layout.values - self.means[:, self.layout.columns]) ** 2)
+
+    def log_cells(self, X: Floats, cluster: int) -> Floats:
+        return np.asarray(self.log_shares[cluster, self.layout.numbers(X)])
+
+    def draw_rows(self, labels: Ints, rng: np.random.Generator) -> Floats:
+        rows, starts = rng.random((len(labels), len(self.layout.starts))), self.layout.starts
+        for j, shares in enumerate(np.split(np.exp(self.log_shares), starts[1:], axis=1)):
+            passed = np.cumsum(shares[:, :-1], axis=1)[labels] <= rows[:, j, None]
+            rows[:, j] = self.layout.values[starts[j] + passed.sum(axis=1)]
+        return rows
+
+
+def _is_list(value: Any) -> bool:
+    return not isinstance(value, str) and np.iterable(value)
+
+
+def _level_lists(levels: Any) -> tuple[Levels, ...]:
+    if levels is not None and not _is_list(levels):
+        raise ValueError(f"levels must be a list of levels, or one a column, not {levels!r}")
+    lists = [] if levels is None else list(levels)
+    return tuple(map(as_levels, lists if all(map(_is_list, lists)) else [lists]))
+
+
+def _prior_counts(name: str, alpha: Any) -> Floats:
+    if not (_is_list(alpha) and any(map(_is_list, alpha))):
+        return arguments.positives(name, alpha)
+    rows = [np.atleast_1d(arguments.numbers(name, row)) for row in alpha]
+    matrix = np.zeros((len(rows), max(map(len, rows))))
+    for padded, row in zip(matrix, rows, strict=True):
+        counts = arguments.positives(name, np.trim_zeros(row, "b") if row.any() else row)
+        padded[: len(counts)] = counts
+    return arguments.numbers(name, matrix, max_dimensions=2)
+
+
+def _widened(alpha: Floats, levels: tuple[Levels, ...], columns: tuple[str, ...]) -> list[Floats]:
+    if alpha.ndim == 2 and len(alpha) != len(columns):
+        raise ValueError(f"alpha is for {len(alpha)} column(s), but X has {len(columns)}")
+    rows = [row[row > 0] for row in alpha] if alpha.ndim == 2 else [alpha] * len(columns)
+    for row, own, column in zip(rows, levels, columns, strict=True):
+        if row.size not in (1, len(own)):
+            raise ValueError(
+                f"alpha is for {row.size} levels, but column {column!r} has {len(own)}; "
+                "name any that X lacks in levels="
+            )
+    return [np.broadcast_to(row, len(own)) for row, own in zip(rows, levels, strict=True)]
+
+
+def _levels_in(table: Table, j: int, given: Levels) -> Levels:
+    """Column j's levels, which must cover its cells."""
+    column = table.select([j])
+    found, seen = column.levels[0] if column.levels else (), ~np.isnan(column.values)
+    levels = given or found or as_levels(np.unique(column.values[seen]))
+    if not levels:
+        raise ValueError(f"column {table.columns[j]!r} has no values; name its levels in levels=")
+    if len(levels) > MOST_LEVELS:
+        raise ValueError(
+            f"column {table.columns[j]!r} has {len(levels):,} levels; the limit is {MOST_LEVELS:,}"
+        )
+    column.refuse(seen & ~np.isin(column.values, level_values(levels)), unknown_level(levels))
+    return levels

@@ -1,0 +1,163 @@
+"""Normal components whose covariances share one block-diagonal pattern.
+
+Each block of columns has an independent Normal-inverse-Wishart prior, with the same kappa0 and nu0,
+so a cluster's marginal is the product of its blocks'. This is the Bayesian counterpart of
+Galimberti & Soffritti's model.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints
+from mapmix.data.table import Table, as_labels
+from mapmix.models import arguments
+from mapmix.models.algebra import Algebra, cluster_rows
+from mapmix.models.component import Encoding, Learned, Learner
+from mapmix.models.families.gaussian.column_blocks import best_blocks, resample_blocks
+from mapmix.models.families.gaussian.gaussians import Gaussians
+from mapmix.models.families.gaussian.normal_inverse_wishart import (
+    NormalInverseWishart,
+    encode_blocks,
+)
+from mapmix.models.families.gaussian.wishart_learning import WishartLearner, summarise
+from mapmix.models.geometry import Curvature, Quadratic
+
+Blocks = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BlockDiagonalNIW(NormalInverseWishart):
+    """``NormalInverseWishart`` with groups of columns that are independent within each cluster.
+
+    ``blocks`` lists the groups, by column name or position. If it is left out, ``mm.sample`` draws
+    it along with the partition of the rows, and other functions use the best one found. Entries of
+    ``sigma0`` between blocks play no part. MAP clusters are separated by within-block quadrics.
+    """
+
+    blocks: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.check_fields(self, blocks=_groups)
+
+    def for_table(self, table: Table) -> Self:
+        full = super().for_table(table)
+        return full if self.blocks is None else replace(full, blocks=_positions(self.blocks, table))
+
+    @staticmethod
+    def formula(X: Any, labels: Any, algebra: Algebra, **prior: Any) -> Any:
+        return sum(
+            NormalInverseWishart.formula(X[:, columns], labels, algebra, **part)
+            for columns, part in _by_block(**prior)
+        )
+
+    def _parts(self) -> list[tuple[list[int], NormalInverseWishart]]:
+        parts = _by_block(**self.hyperparameters)
+        return [(columns, NormalInverseWishart(**part)) for columns, part in parts]
+
+    def encode(self, X: Floats) -> Encoding:
+        parts = self._parts()
+        return encode_blocks([prior for _, prior in parts], [X[:, columns] for columns, _ in parts])
+
+    def learner(self, X: Floats) -> Learner:
+        learner = WishartLearner(self, X, self.blocks or ())
+        return learner if self.blocks else lambda labels: _learn_with_blocks(learner, labels)
+
+    def curvatures(self) -> tuple[Curvature, ...]:
+        within = self.sigma0 * (self.structure[:, None] == self.structure)
+        linear, elliptic, _ = NormalInverseWishart(self.mu0, sigma0=within).curvatures()
+        pairs = [pair for block in self.blocks for pair in combinations_with_replacement(block, 2)]
+        return linear, elliptic, Curvature("block-quadratic", products=tuple(pairs))
+
+    def expected_log_likelihood(self, rows: Floats) -> Quadratic:
+        d = rows.shape[1]
+        centre, constant, quadratic = np.empty(d), 0.0, np.zeros((d, d))
+        for columns, prior in self._parts():
+            part = prior.expected_log_likelihood(rows[:, columns])
+            centre[columns], quadratic[np.ix_(columns, columns)] = part.centre, part.quadratic
+            constant += part.constant
+        return Quadratic(centre, constant, np.zeros(d), quadratic)
+
+    def draw_parameters(
+        self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
+    ) -> Gaussians:
+        d = X.shape[1]
+        means, roots = np.empty((n_clusters, d)), np.zeros((n_clusters, d, d))
+        for columns, prior in self._parts():
+            part = prior.draw_parameters(X[:, columns], labels, n_clusters, rng)
+            means[:, columns], roots[:, *np.ix_(columns, columns)] = part.means, part.roots
+        return Gaussians(means, roots)
+
+    @property
+    def samples_structure(self) -> bool:
+        return self.blocks is None
+
+    @property
+    def structure(self) -> Ints:
+        """The block of each column."""
+        numbers = np.empty(len(self.mu0), dtype=np.int64)
+        for number, block in enumerate(self.blocks):
+            numbers[list(block)] = number
+        return as_labels(numbers)
+
+    def with_structure(self, structure: Ints) -> Self:
+        return replace(self, blocks=_as_blocks(structure))
+
+    def draw_structure(self, X: Floats, labels: Ints, rng: np.random.Generator) -> Ints:
+        scales, sizes = _scales(X - self.mu0, labels, self.kappa0, self.nu0 * self.sigma0)
+        return resample_blocks(scales, sizes, self.nu0, self.structure, rng)
+
+
+def _by_block(blocks: Blocks, mu0: Any, sigma0: Any, **shared: Any) -> Iterator[Any]:
+    for columns in map(list, blocks):
+        yield columns, {"mu0": mu0[columns], "sigma0": sigma0[columns][:, columns], **shared}
+
+
+def _as_blocks(structure: Ints) -> Blocks:
+    return tuple(
+        tuple(each.tolist()) for each in cluster_rows(np.arange(len(structure)), structure)
+    )
+
+
+def _scales(rows: Floats, labels: Ints, kappa0: float, scale: Floats) -> tuple[Floats, Floats]:
+    """The prior's S and each cluster's S_k over all the columns; and the clusters' sizes."""
+    (summary,) = summarise(rows, labels, [range(rows.shape[1])])
+    return np.vstack([scale[None], scale + summary.additions(kappa0)[:, 0]]), summary.sizes.ravel()
+
+
+def _learn_with_blocks(learner: WishartLearner, labels: Ints) -> Learned:
+    """From independent columns, alternate between the best blocks and the best values."""
+    structure = np.arange(learner.rows.shape[1])
+    values = learner.fit(labels, _as_blocks(structure))
+    for _ in range(3):
+        scale = np.diag(values.scale) if values.scale.ndim == 1 else values.scale
+        scales, sizes = _scales(learner.rows, labels, values.kappa0, scale)
+        previous, structure = structure, best_blocks(scales, sizes, values.nu0, structure)
+        if np.array_equal(previous, structure):
+            break
+        values = learner.fit(labels, _as_blocks(structure))
+    return learner.filled_in(values, blocks=_as_blocks(structure))
+
+
+def _groups(name: str, value: Any) -> tuple[tuple[Any, ...], ...]:
+    if not np.iterable(value) or any(isinstance(g, str) or not np.iterable(g) for g in value):
+        raise ValueError(f"{name} must be a list of lists of columns, not {value!r}")
+    groups = tuple(tuple(group) for group in value)
+    if not groups or not all(groups):
+        raise ValueError(f"{name} must have at least one column in each block")
+    return groups
+
+
+def _positions(groups: tuple[tuple[Any, ...], ...], table: Table) -> Blocks:
+    known: dict[Any, int] = {key: j for j, name in enumerate(table.columns) for key in (j, name)}
+    for column in (column for group in groups for column in group if column not in known):
+        raise ValueError(f"blocks names column {column!r}, which X does not have")
+    blocks = tuple(tuple(sorted(known[column] for column in group)) for group in groups)
+    uses = np.bincount([j for block in blocks for j in block], minlength=len(table.columns))
+    for j in np.flatnonzero(uses != 1):
+        raise ValueError(f"blocks must use column {table.columns[j]!r} once, not {uses[j]} times")
+    return blocks

@@ -1,0 +1,86 @@
+"""Collapsed mixtures in PyMC: a ready-made model, and the distributions for your own.
+
+Every partition prior and every family of ``mapmix`` has a distribution of the same name here.
+Importing this module registers the step that ``pm.sample`` then uses for the labels.
+
+>>> import pymc as pm
+>>> import mapmix.pymc as mp
+>>> x = [-3.1, -2.7, 3.0]
+>>> with pm.Model() as model:
+...     alpha = pm.Gamma("alpha", 2, 2)
+...     labels = mp.CRP("labels", alpha=alpha, shape=3)
+...     rows = mp.Normal("rows", labels, mu0=0, psi0=9, sigma0=1, observed=x)
+"""
+
+import inspect
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+import mapmix
+from mapmix.arrays import Seed
+from mapmix.data.table import as_table
+from mapmix.inference.mcmc.learning import prepare
+from mapmix.models.component import Component
+from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.priors.partition_priors import PartitionPrior
+from mapmix.pymc.components import Collapsed as Collapsed
+from mapmix.pymc.parameters import named_distribution
+from mapmix.pymc.partitions import RandomPartition as RandomPartition
+from mapmix.pymc.step import CollapsedGibbs as CollapsedGibbs
+from mapmix.pymc.symbolic_algebra import SYMBOLIC
+
+
+def to_pymc(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -> Any:
+    """A ``pm.Model`` of the rows of X, on which plain ``pm.sample()`` works.
+
+    Its free variable is "labels" and its observed one "X". "n_clusters", "entropy" and
+    "largest_share" are recorded with each draw. Hyperparameters that ``model`` leaves out are
+    learned first, as by ``mm.learn(X, model, seed)``, and then held fixed.
+
+    >>> import mapmix as mm
+    >>> mm.to_pymc(mm.datasets.load("faithful"), seed=1).free_RVs
+    [labels]
+    """
+    table = as_table(X, model)
+    model = as_mixture(model).for_table(table)
+    model, starts = prepare(table.values, model, np.random.default_rng(seed))
+    n_rows = len(table.values)
+    with pm.Model(coords={"row": range(n_rows), "column": table.columns}, model=None) as built:
+        prior = model.partition_prior
+        labels: Any = RandomPartition("labels", prior, shape=n_rows, dims="row", starts=starts)
+        Collapsed("X", labels, model.component, observed=table, dims=("row", "column"))
+        shares = SYMBOLIC.sizes(labels) / n_rows
+        pm.Deterministic("n_clusters", labels.max() + 1)
+        pm.Deterministic("entropy", -(shares * SYMBOLIC.log(shares)).sum())
+        pm.Deterministic("largest_share", shares.max())
+    return built
+
+
+@cache
+def distribution(kind: type) -> Any:
+    """The PyMC distribution of a family or a partition prior, such as one that you wrote."""
+    if not _has_distribution(kind):
+        raise ValueError(f"kind must be a family or partition prior such as mm.CRP, not {kind!r}")
+    return named_distribution(Collapsed if issubclass(kind, Component) else RandomPartition, kind)
+
+
+def _has_distribution(kind: Any) -> bool:
+    is_concrete = inspect.isclass(kind) and not inspect.isabstract(kind)
+    return is_concrete and issubclass(kind, Component | PartitionPrior)
+
+
+def __getattr__(name: str) -> Any:
+    if name[:1].isupper() and _has_distribution(kind := getattr(mapmix, name, None)):
+        return distribution(kind)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    classes = (name for name in dir(mapmix) if name[0].isupper())
+    named = [name for name in classes if _has_distribution(getattr(mapmix, name))]
+    return sorted(
+        [*named, "Collapsed", "CollapsedGibbs", "RandomPartition", "distribution", "to_pymc"]
+    )
