@@ -4,6 +4,7 @@ The PyMC distributions pass a symbolic twin of ``Algebra`` to the same formulas.
 methods a formula may use only arithmetic, indexing, ``.shape`` and ``.sum``.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,10 @@ class Algebra:
     def mahalanobis(self, factors: Any, vectors: Any) -> Any:
         """v' (L L')^-1 v for each row v, with one L for all or one for each."""
         return (forward_substitute(factors, vectors) ** 2).sum(axis=-1)
+
+    def opaque(self, function: Callable[..., float], *arguments: Any) -> Any:
+        """A number that only Python can compute. To PyMC it has no gradient."""
+        return function(*arguments)
 
 
 NUMPY = Algebra()

@@ -17,8 +17,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pytensor.compile.mode import Mode
-from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.op import Op
+from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
@@ -168,22 +167,6 @@ class TemplateRV(RandomVariable):  # type: ignore[misc]
         if size:
             raise ValueError(f"{self} has no batch dimensions; use pm.draw(..., draws=)")
         return self.simulate(rng, *inputs)
-
-
-class PythonScalar(Op):  # type: ignore[misc]
-    """A number that only Python can compute. It has no gradient."""
-
-    def __init__(self, function: Callable[..., float]) -> None:
-        self.function = function
-
-    def __str__(self) -> str:
-        return "mapmix.PythonScalar"
-
-    def make_node(self, *inputs: Any) -> Any:
-        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dscalar()])
-
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        outputs[0][0] = np.asarray(self.function(*inputs), dtype=float)
 
 
 def named_distribution(base: type, kind: type) -> Any:

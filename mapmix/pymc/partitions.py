@@ -4,7 +4,6 @@ Labels count clusters from 0 in order of first appearance. Each partition then h
 vector, so the probabilities sum to one; every other vector has logp -inf.
 """
 
-import importlib
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -28,7 +27,7 @@ from mapmix.models.priors.partition_priors import (
     PartitionPrior,
     PitmanYor,
 )
-from mapmix.pymc.parameters import Given, PythonScalar, Template, TemplateRV
+from mapmix.pymc.parameters import Given, Template, TemplateRV
 from mapmix.pymc.symbolic_algebra import SYMBOLIC
 
 
@@ -118,7 +117,7 @@ def _log_v(example: PartitionPrior, prior: Any, n: Any, k: Any) -> tuple[Any, An
         m, log_pmf = _prior_on_m(prior, k)
         log_v = _log_sum_exp(log_pmf + _dirichlet_log_v(m, prior.gamma, n, k))
         return log_v, prior.s, [prior.gamma > 0, prior.mean_m > 1, prior.mean_m <= 1000]
-    return PythonScalar(partial(_fixed_log_v, example))(n, k), example.s, []
+    return SYMBOLIC.opaque(partial(_fixed_log_v, example), n, k), example.s, []
 
 
 def _log_sum_exp(terms: Any) -> Any:
@@ -150,8 +149,3 @@ def _fixed_log_v(prior: PartitionPrior, n_rows: Any, n_clusters: Any) -> float:
 @lru_cache(maxsize=1024)
 def _remembered_log_v(prior: PartitionPrior, n_rows: int, n_clusters: int) -> float:
     return float(prior.log_v(n_rows, np.array([n_clusters]))[0])
-
-
-# Without its step, PyMC would silently give these labels to Metropolis. So whichever import brings
-# in the distribution also registers the step; nothing here uses that module.
-importlib.import_module("mapmix.pymc.step")

@@ -1,13 +1,31 @@
 """The twin of ``Algebra`` for PyTensor: it makes each family's formula a differentiable logp."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
 
 from mapmix.models.algebra import Algebra
 
 # From here up, one term of Stirling's series is more accurate than a difference of log gammas.
 _STIRLING_FROM = 1e4
+
+
+class _PythonScalar(Op):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., float]) -> None:
+        self.function = function
+
+    def __str__(self) -> str:
+        return "mapmix.PythonScalar"
+
+    def make_node(self, *inputs: Any) -> Any:
+        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dscalar()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        outputs[0][0] = np.asarray(self.function(*inputs), dtype=float)
 
 
 class SymbolicAlgebra(Algebra):
@@ -49,6 +67,9 @@ class SymbolicAlgebra(Algebra):
         else:
             solved = pt.linalg.solve_triangular(factors, vectors, lower=True, b_ndim=1)
         return (solved**2).sum(axis=-1)
+
+    def opaque(self, function: Callable[..., float], *arguments: Any) -> Any:
+        return _PythonScalar(function)(*arguments)
 
 
 SYMBOLIC = SymbolicAlgebra()

@@ -192,7 +192,7 @@ def test_a_seed_gives_the_same_draws_in_one_process_or_several(context):
 
 
 @slow
-@pytest.mark.parametrize("module", ["models.pymc_partitions", "inference.pymc_step", "pymc"])
+@pytest.mark.parametrize("module", ["pymc.partitions", "pymc.step", "pymc"])
 def test_every_way_of_importing_registers_the_step_once(module):
     code = (
         f"import mapmix.{module}, pymc\n"

@@ -152,8 +152,6 @@ class ExponentialFamily(Component):
         """PyMC cannot see into A. It gets the total, with no gradient, shared among clusters."""
         if algebra is NUMPY:
             return replace(self, **prior).log_marginals(X, labels)
-        from mapmix.pymc.parameters import PythonScalar
-
         tensors = {name: value for name, value in prior.items() if hasattr(value, "owner")}
 
         def total(X: Floats, labels: Ints, *values: Floats) -> float:
@@ -161,7 +159,7 @@ class ExponentialFamily(Component):
             return float(numeric.log_marginals(X, labels).sum())
 
         shares = algebra.sizes(labels) / X.shape[0]
-        return PythonScalar(total)(X, labels, *tensors.values()) * shares
+        return algebra.opaque(total, X, labels, *tensors.values()) * shares
 
     def log_marginals(self, X: Floats, labels: Ints) -> Floats:
         posteriors = self.parameters + NUMPY.sums(self.increments(X), labels)
