@@ -126,6 +126,13 @@ class Component(ABC):
     @abstractmethod
     def encode(self, X: Floats) -> Encoding: ...
 
+    def log_h_in_kernel(self, X: Floats) -> Floats:
+        """The part of log h(x) that ``log_base`` leaves to the kernel, up to terms affine in T."""
+        # The log of any density of the family will do. One drawn given every row is finite on each.
+        together = np.zeros(len(X), dtype=np.int64)
+        density = self.draw_parameters(X, together, 1, np.random.default_rng(0))
+        return np.asarray(density.log_density(X)[:, 0] - self.encode(X).log_base)
+
     @abstractmethod
     def learner(self, X: Floats) -> Learner:
         """A function from a partition of X to this prior, with what was left out fitted to it."""

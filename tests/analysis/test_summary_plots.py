@@ -68,7 +68,7 @@ def test_uncertainty_enlarges_the_doubtful_row_on_telling_columns():
     assert plots.uncertainty(DRAWS, X=FRAME["a"]).get_ylabel() == "row"
     with pytest.raises(ValueError, match="pass the table"):
         plots.uncertainty(DRAWS)
-    with pytest.raises(ValueError, match="columns must be among"):
+    with pytest.raises(ValueError, match="columns: X has no column named"):
         plots.uncertainty(DRAWS, X=FRAME, columns=["a", "z"])
 
 

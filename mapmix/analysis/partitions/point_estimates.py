@@ -7,7 +7,6 @@ and keeps each shake that ends lower. Up to ten rows, a recursion over subsets i
 """
 
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from mapmix.analysis.partitions.losses import Loss
 from mapmix.arrays import Ints, Seed
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
 from mapmix.data.table import as_labels
+from mapmix.inference.subsets import best_partition, members
 from mapmix.models.arguments import whole_number
 
 LARGEST_TABLE = 300_000_000  # clusters times cells, at 12 bytes each
@@ -95,24 +95,15 @@ def point_estimate(
 
 
 def _least_of_all(draws: Draws, loss: Loss, limit: int) -> Ints:
-    """The loss is a sum over clusters, so try each cluster for the last row, and recurse."""
-    holds = np.arange(2**draws.n_rows)[:, None] >> np.arange(draws.n_rows) & 1  # (subset, row)
-    costs = [
-        float(loss.f[len(rows)] - 2 * loss.f[draws.overlap(rows)].sum() / draws.n_draws)
-        for rows in map(np.flatnonzero, holds)
+    """The loss is a sum over clusters, so the recursion over subsets minimises it."""
+    gains = [
+        2 * loss.f[draws.overlap(rows)].sum() / draws.n_draws - loss.f[len(rows)]
+        for rows in map(members, range(2**draws.n_rows))
     ]
-
-    @cache
-    def best(rows: int, most: int) -> tuple[float, tuple[int, ...]]:
-        found: tuple[float, tuple[int, ...]] = costs[rows], (rows,)
-        rest = others = rows - (1 << rows.bit_length() - 1)
-        while rest and most > 1:
-            cost, clusters = best(rest, min(most - 1, rest.bit_count()))
-            found = min(found, (cost + costs[rows - rest], (*clusters, rows - rest)))
-            rest = (rest - 1) & others
-        return found
-
-    return np.asarray(holds[list(best(len(holds) - 1, limit)[1])].argmax(axis=0))
+    labels = np.empty(draws.n_rows, dtype=np.int64)
+    for cluster, rows in enumerate(best_partition(np.array(gains, dtype=float), limit)):
+        labels[rows] = cluster
+    return labels
 
 
 class _Search:

@@ -17,6 +17,7 @@ from mapmix.analysis.partitions.uncertainty import chosen_estimate, membership
 from mapmix.analysis.plots import style
 from mapmix.analysis.predictive.fitted import Fit
 from mapmix.arrays import Floats, Ints
+from mapmix.data.positions import position_of
 from mapmix.data.table import Table, as_table, level_values
 from mapmix.inference.mcmc.posterior import Posterior
 
@@ -33,10 +34,9 @@ def pick_columns(table: Table, labels: Ints, columns: Columns, at_most: int) -> 
         share = between / np.maximum((centred**2).sum(axis=0), np.finfo(float).tiny)
         return sorted(np.argsort(-share, kind="stable")[:at_most].tolist())
     asked = [columns] if isinstance(columns, str | int) else list(columns)
-    known = {name: j for j, column in enumerate(table.columns) for name in (j, column)}
-    if not asked or not known.keys() >= set(asked):
-        raise ValueError(f"columns must be among {list(table.columns)}; got {asked}")
-    return [known[column] for column in asked]
+    if not asked:
+        raise ValueError(f"columns must be among {list(table.columns)}; got none")
+    return [position_of(column, table.columns, "columns") for column in asked]
 
 
 def _plane(table: Table, labels: Ints, columns: Columns) -> Table:

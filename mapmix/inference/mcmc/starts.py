@@ -1,4 +1,4 @@
-"""Rough partitions from which to search, and the rows on which to do it."""
+"""Rough partitions from which to search."""
 
 from functools import cached_property
 
@@ -7,6 +7,7 @@ import numpy as np
 from mapmix.arrays import Floats, Ints
 from mapmix.data.scales import column_scales
 from mapmix.data.table import as_labels
+from mapmix.inference.seeding import spread_centres
 
 # How many clusters, and on which principal axes, whitened; None is the standardised columns.
 # Too many clusters comes first, since merging is easier than splitting.
@@ -40,38 +41,11 @@ class RoughPartitions:
 
 
 def _k_means(points: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:
-    """A few of Lloyd's steps from k-means++ seeds (Arthur & Vassilvitskii 2007)."""
-    nearest, seeds = np.full(len(points), 1e30), []
-    for uniform in rng.random(n_clusters):
-        running = np.cumsum(nearest)
-        seeds.append(points[np.searchsorted(running, uniform * running[-1])])
-        nearest = np.minimum(nearest, ((points - seeds[-1]) ** 2).sum(axis=1))
-    centres, numbers = np.array(seeds), np.arange(n_clusters)
+    """A few of Lloyd's steps from k-means++ seeds."""
+    centres, numbers = spread_centres(points, n_clusters, rng), np.arange(n_clusters)
     for _ in range(6):
         # Ties, common on a grid, go to the first centre rather than by rounding error.
         labels = ((centres**2).sum(axis=1) / 2 + 1e-7 * numbers - points @ centres.T).argmin(axis=1)
         members = (labels == numbers[:, None]).astype(float)
         centres = members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1)
     return as_labels(labels)
-
-
-def without_copies(features: Floats) -> Ints:
-    """The rows to learn from: all but the repeats of a row that rounding cannot explain.
-
-    A row entered twice would teach that clusters can be points. On a grid, though, equal rows are
-    natural and have neighbours, so a row counts at most once more than all its neighbours together.
-    """
-    scales = column_scales(features)
-    if (scales.ties == 1).any():
-        return np.arange(len(features))
-    from scipy.spatial import KDTree
-
-    in_steps = scales.standardise(features) / np.sqrt(4 * scales.least_variance)
-    distinct, kinds, counts = np.unique(in_steps, axis=0, return_inverse=True, return_counts=True)
-    repeated, kinds = counts > 1, kinds.ravel()
-    near = KDTree(in_steps).query_ball_point(distinct[repeated], 1.5, p=np.inf, return_length=True)
-    allowed = np.ones(len(counts))
-    allowed[repeated] += near - counts[repeated]
-    order = np.argsort(kinds, kind="stable")
-    earlier_copies = np.arange(len(order)) - (np.cumsum(counts) - counts)[kinds[order]]
-    return np.sort(order[earlier_copies < allowed[kinds[order]]])

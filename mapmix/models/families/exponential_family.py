@@ -172,6 +172,9 @@ class ExponentialFamily(Component):
         kernel = NormaliserKernel(self.normaliser.code.address, scales)
         return Encoding(kernel, rows, kernel._empty(self.parameters), self.log_base(X))
 
+    def log_h_in_kernel(self, X: Floats) -> Floats:
+        return np.zeros(len(X))  # log_base is all of log h
+
     def learner(self, X: Floats) -> Learner:
         return lambda labels: Learned(self, 0.0)
 

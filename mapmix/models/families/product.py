@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.positions import block_positions
 from mapmix.data.table import Levels, Table, categories_of, default_names
 from mapmix.models.algebra import Algebra
 from mapmix.models.component import Component, Densities, Encoding, Learned, Learner
@@ -82,16 +83,7 @@ class Product(Component):
         known: Positions = self.positions
         if columns == default_names(sum(map(len, known))):  # a bare array, in the fitted order
             return known
-        positions = tuple(tuple(_position(c, columns) for c in group) for group in self.groups)
-        uses = np.bincount(np.concatenate(positions), minlength=len(columns))
-        if twice := [columns[j] for j in np.flatnonzero(uses > 1)]:
-            raise ValueError(f"the Product uses the column(s) {twice} more than once")
-        if unused := [columns[j] for j in np.flatnonzero(uses == 0)]:
-            raise ValueError(
-                f"the Product leaves out the column(s) {unused}: give them a family, "
-                "or drop them from X"
-            )
-        return positions
+        return block_positions(self.groups, columns, "the Product")
 
     def categories(self, columns: tuple[str, ...]) -> dict[int, Levels]:
         found: dict[int, Levels] = {}
@@ -125,6 +117,9 @@ class Product(Component):
         # In a fixed order, so that the same families compile once however they are listed.
         encodings = [part.encode(own) for part, own in self._split(X)]
         return reduce(_paired, sorted(encodings, key=lambda each: type(each.kernel).__name__))
+
+    def log_h_in_kernel(self, X: Floats) -> Floats:
+        return np.asarray(sum(part.log_h_in_kernel(own) for part, own in self._split(X)))
 
     def learner(self, X: Floats) -> Learner:
         learners = [part.learner(own) if part.left_out else None for part, own in self._split(X)]
@@ -226,14 +221,3 @@ def _as_group(group: Any) -> Group:
     if not members or not all(isinstance(each, str | int | np.integer) for each in members):
         raise ValueError(f"a group must be one or more names or positions, not {group!r}")
     return tuple(str(each) if isinstance(each, str) else int(each) for each in members)
-
-
-def _position(column: str | int, columns: tuple[str, ...]) -> int:
-    if isinstance(column, int):
-        if not -len(columns) <= column < len(columns):
-            raise ValueError(f"the Product uses column {column}, but X has {len(columns)}")
-        return column % len(columns)
-    if columns.count(column) != 1:
-        problem = "more than one column" if column in columns else "no column"
-        raise ValueError(f"X has {problem} named {column!r}; its columns are {list(columns)}")
-    return columns.index(column)

@@ -19,7 +19,7 @@ from mapmix.inference.map.exact.branching import Branch
 from mapmix.inference.map.exact.deadline import Deadline, OutOfTime
 from mapmix.inference.map.exact.pool import Pool, tied_groups
 from mapmix.inference.map.exact.pricing import Pricer, in_general_position
-from mapmix.inference.map.exact.problem import Problem
+from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.map.exact.statistic import lift
 
 NORMAL = mm.Normal(mu0=0, psi0=9, sigma0=1)
@@ -54,7 +54,7 @@ def assert_agrees_with_subsets(X, model, method):
 def problem_of(X, model):
     table = as_table(X)
     together = np.zeros(len(table.values), dtype=np.int64)
-    return Problem(table, model.for_table(table), together, Deadline(np.inf))
+    return MapProblem(table, model.for_table(table), together, Deadline(np.inf))
 
 
 @pytest.mark.parametrize("seed", range(63))

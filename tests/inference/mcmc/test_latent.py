@@ -107,5 +107,5 @@ def test_blocks_by_name():
     faithful = mm.datasets.load("faithful")
     model = mm.learn(faithful, mm.BlockDiagonalNIW(blocks=[["waiting"], [0]]), seed=0)
     assert model.component.blocks == ((1,), (0,))
-    with pytest.raises(ValueError, match="'eruptions' once, not 0"):
+    with pytest.raises(ValueError, match=r"leaves out .*'eruptions'"):
         mm.learn(faithful, mm.BlockDiagonalNIW(blocks=[["waiting"]]))

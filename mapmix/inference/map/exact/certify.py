@@ -12,7 +12,7 @@ from mapmix.data.table import Table, as_table
 from mapmix.inference.map.exact.column_generation import by_column_generation
 from mapmix.inference.map.exact.deadline import Deadline, OutOfTime
 from mapmix.inference.map.exact.pool import MOST_GROUPS, tied_groups
-from mapmix.inference.map.exact.problem import Problem
+from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.map.exact.recursions import by_intervals, by_subsets
 from mapmix.inference.map.exact.statistic import independent_columns, sufficient_statistic
 from mapmix.inference.map.search import find_map
@@ -143,17 +143,17 @@ def _problem(
     method: str,
     deadline: Deadline,
     rng: np.random.Generator,
-) -> Problem:
+) -> MapProblem:
     """With a partition to return should time run out."""
     if len(table.values) <= _INSTANT[method]:
-        return Problem(table, model, np.zeros(len(table.values), np.int64), Deadline(math.inf))
+        return MapProblem(table, model, np.zeros(len(table.values), np.int64), Deadline(math.inf))
     # Column generation gains from a good start. The recursions make no use of one.
     effort = np.clip(deadline.remaining / 10, 0.01, 0.05 if method == INTERVALS else 1)
     found = find_map(table, model, start=start, seed=rng, effort=effort)
-    return Problem(table, model, found.labels, deadline)
+    return MapProblem(table, model, found.labels, deadline)
 
 
-def _prove(problem: Problem, method: str, rng: np.random.Generator) -> None:
+def _prove(problem: MapProblem, method: str, rng: np.random.Generator) -> None:
     if method == SUBSETS:
         by_subsets(problem)
     elif method == INTERVALS:

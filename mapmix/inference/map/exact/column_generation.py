@@ -19,7 +19,7 @@ from mapmix.inference.map.exact import relaxation
 from mapmix.inference.map.exact.branching import Branch
 from mapmix.inference.map.exact.pool import MOST_GROUPS, Columns, Pool, tied_groups
 from mapmix.inference.map.exact.pricing import Priced, Pricer, in_general_position
-from mapmix.inference.map.exact.problem import Problem
+from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.map.exact.relaxation import Solution
 from mapmix.inference.map.exact.statistic import Lifted, lift
 from mapmix.inference.state.climbing import climb
@@ -30,7 +30,7 @@ FIRST_WIDTH = 0.2  # of the box about a row's price, in nats
 LEAST_GAIN = 1e-8  # a reduced score below this is the solver's rounding error
 
 
-def by_column_generation(problem: Problem, rng: np.random.Generator) -> None:
+def by_column_generation(problem: MapProblem, rng: np.random.Generator) -> None:
     component, X = problem.model.component, problem.table.values
     lifted, group_of = lift(component, X, problem.labels), tied_groups(component, X)
     stay_whole = group_of.max() + 1 == len(X) or _is_convex(problem.offsets[1:])

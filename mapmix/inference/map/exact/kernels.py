@@ -24,6 +24,7 @@ from mapmix.compiled.lanes import (
 )
 from mapmix.compiled.reference import by_reference
 from mapmix.inference.state.clusters import FAMILY, MARGINAL, SIZE, Clusters, clear, pack_of
+from mapmix.inference.subsets import Recursion, extend
 
 LANE_BITS = 3  # WIDTH lanes hold every subset of this many rows
 
@@ -54,28 +55,6 @@ def _copy(clusters: Clusters, source: int, target: int) -> None:
         new[field] = old[field]
 
 
-class Recursion(NamedTuple):
-    """The best partitions of some sets of rows, by set and by level: the number of clusters.
-
-    The top level stands for that many clusters or more, and each further one earns ``credit``.
-    """
-
-    best: Floats  # (level, set)
-    rest: Ints  # (level, set): what is left of the set without its last cluster
-    beyond: Bools  # by set: whether its top level's last cluster is a further one
-    credit: float
-
-
-@inlined
-def _extend(recursion: Recursion, level: int, whole: int, rest: int, score: float) -> None:
-    """Record that ``whole`` is ``rest``, at this level, and one more cluster."""
-    beyond = level == len(recursion.best) - 1
-    level, score = (level, score + recursion.credit) if beyond else (level + 1, score)
-    if score > recursion.best[level, whole]:
-        recursion.best[level, whole], recursion.rest[level, whole] = score, rest
-        recursion.beyond[whole] |= beyond
-
-
 @compiled
 def score_subsets(clusters: Clusters, steps: Floats, scores: Floats, first: int, last: int) -> None:
     """Score subsets WIDTH * first up to WIDTH * last; bit i of a subset's number is row i.
@@ -94,25 +73,6 @@ def score_subsets(clusters: Clusters, steps: Floats, scores: Floats, first: int,
             step = broadcast(1.0) if depth else as_lanes(steps)[lane_row]
             _add(clusters, depth, lowest + LANE_BITS if depth else lane_row, step, 0.0)
         as_lanes(scores)[others] = _scores(clusters, depth)
-
-
-@compiled
-def partition_subsets(recursion: Recursion, scores: Floats, first: int, last: int) -> None:
-    """best[set] = max over the cluster that holds the set's highest row, and best[the rest]."""
-    for whole in range(first, last):
-        highest = 1
-        while 2 * highest <= whole:
-            highest *= 2
-        others = np.uint64(whole - highest)
-        for level in range(len(recursion.best)):
-            best, rest = recursion.best[level], others
-            top, top_rest = best[0] + scores[whole], np.uint64(0)
-            while rest:
-                score = best[rest] + scores[np.uint64(whole) - rest]
-                if score > top:
-                    top, top_rest = score, rest
-                rest = (rest - np.uint64(1)) & others
-            _extend(recursion, level, whole, int(top_rest), top)
 
 
 @compiled
@@ -138,9 +98,7 @@ def partition_intervals(
                 starts = where(totals > tops, lane_numbers() + pack * WIDTH, starts)
                 tops = where(totals > tops, totals, tops)
             top = largest(tops)
-            _extend(
-                recursion, level, position + 1, int(largest(where(tops == top, starts, 0))), top
-            )
+            extend(recursion, level, position + 1, int(largest(where(tops == top, starts, 0))), top)
 
 
 class Atoms(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.table import as_labels
-from mapmix.inference.map.exact.problem import Problem
+from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.state.partition import Partition
 from mapmix.models.component import Component
 
@@ -40,7 +40,7 @@ class Columns(NamedTuple):
 
 
 class Pool:
-    def __init__(self, problem: Problem, group_of: Ints) -> None:
+    def __init__(self, problem: MapProblem, group_of: Ints) -> None:
         self.problem, self.X = problem, problem.table.values
         self.group_of = group_of
         self.sizes = np.bincount(self.group_of)

@@ -22,7 +22,7 @@ import numpy as np
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.inference.map.exact import kernels
 from mapmix.inference.map.exact.pool import first_of_each
-from mapmix.inference.map.exact.problem import ABSOLUTE_TOLERANCE, Problem
+from mapmix.inference.map.exact.problem import ABSOLUTE_TOLERANCE, MapProblem
 from mapmix.inference.map.exact.statistic import Lifted
 
 _CELLS_AT_ONCE = 2**16  # turns times atoms: few enough to stay in the processor's cache
@@ -44,7 +44,7 @@ def in_general_position(prices: Floats, sizes: Ints, rng: np.random.Generator) -
 class Pricer:
     """Prices the unions of atoms. ``atom_of`` numbers each row's atom; -1 leaves a row out."""
 
-    def __init__(self, problem: Problem, lifted: Lifted, atom_of: Ints) -> None:
+    def __init__(self, problem: MapProblem, lifted: Lifted, atom_of: Ints) -> None:
         self.deadline, self.log_h, self.atom_of = problem.deadline, lifted.log_h, atom_of
         self.rows = np.argsort(atom_of, kind="stable")[np.count_nonzero(atom_of < 0) :]
         self.sizes = np.bincount(atom_of[self.rows])

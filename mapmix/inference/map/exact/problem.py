@@ -16,7 +16,7 @@ from mapmix.models.mixture import Mixture
 ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE = 1e-6, 1e-12
 
 
-class Problem:
+class MapProblem:
     """Maximise offsets[K] + the sum of the K clusters' scores.
 
     A cluster's score is its log cohesion plus log f_k, less its rows' ``log_base``. The offsets

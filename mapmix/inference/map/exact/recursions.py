@@ -14,13 +14,14 @@ import numpy as np
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.lanes import WIDTH
 from mapmix.inference.map.exact import kernels
-from mapmix.inference.map.exact.kernels import LANE_BITS, Recursion
-from mapmix.inference.map.exact.problem import Problem
+from mapmix.inference.map.exact.kernels import LANE_BITS
+from mapmix.inference.map.exact.problem import MapProblem
+from mapmix.inference.subsets import Recursion, members, new_recursion, partition_subsets, trace
 
 _LARGEST_TABLE = 2**26  # entries of 16 bytes
 
 
-def by_subsets(problem: Problem) -> None:
+def by_subsets(problem: MapProblem) -> None:
     """3^n / 6 steps, for any family."""
     n_rows, deadline = problem.n_rows, problem.deadline
     clusters, scores = problem.empty_clusters(n_rows + 1), np.empty(max(2**n_rows, WIDTH))
@@ -32,16 +33,13 @@ def by_subsets(problem: Problem) -> None:
     def fill(recursion: Recursion) -> None:
         # The last row's cluster is taken out first, so no smaller set that holds it is needed.
         for first, last in deadline.slices(everything // 2, longest=4096):
-            kernels.partition_subsets(recursion, scores, first + 1, last + 1)
-        kernels.partition_subsets(recursion, scores, everything, everything + 1)
+            partition_subsets(recursion, scores, first + 1, last + 1)
+        partition_subsets(recursion, scores, everything, everything + 1)
 
-    def rows_between(rest: int, whole: int) -> Ints:
-        return np.flatnonzero((whole - rest) >> np.arange(n_rows) & 1)
-
-    _solve(problem, everything, fill, rows_between)
+    _solve(problem, everything, fill, lambda rest, whole: members(whole - rest))
 
 
-def by_intervals(problem: Problem, statistic: Floats) -> None:
+def by_intervals(problem: MapProblem, statistic: Floats) -> None:
     """n^2 / 2 steps, where T has one dimension.
 
     With two clusters' sizes fixed, their score is convex in the sum of T over one of them. So that
@@ -59,7 +57,7 @@ def by_intervals(problem: Problem, statistic: Floats) -> None:
 
 
 def _solve(
-    problem: Problem,
+    problem: MapProblem,
     everything: int,
     fill: Callable[[Recursion], None],
     rows_between: Callable[[int, int], Ints],
@@ -68,16 +66,11 @@ def _solve(
     top = 0
     while (top + 1) * everything <= _LARGEST_TABLE:
         offsets, credit = _overstated(problem.offsets, top)
-        shape = (top + 1, everything + WIDTH)
-        best, rest = np.full(shape, -np.inf), np.zeros(shape, dtype=np.int64)
-        best[0, 0] = 0
-        recursion = Recursion(best, rest, np.zeros(shape[1], dtype=bool), credit)
+        recursion = new_recursion(top, everything + WIDTH, credit)
         fill(recursion)
-        totals = best[:, everything] + offsets
-        labels, sets = (
-            np.empty(problem.n_rows, dtype=np.int64),
-            _trace(recursion, totals, everything),
-        )
+        totals = recursion.best[:, everything] + offsets
+        labels = np.empty(problem.n_rows, dtype=np.int64)
+        sets = trace(recursion, int(totals.argmax()), everything)
         for cluster, (whole, smaller) in enumerate(pairwise(sets)):
             labels[rows_between(smaller, whole)] = cluster
         problem.offer(labels)
@@ -96,12 +89,3 @@ def _overstated(offsets: Floats, top: int) -> tuple[Floats, float]:
         further = offsets[anchor + 1 :] - offsets[anchor]
         credit = float(np.max(further / np.arange(1, len(further) + 1)))
     return offsets[: top + 1] if top else offsets[1:2] - credit, credit
-
-
-def _trace(recursion: Recursion, totals: Floats, everything: int) -> list[int]:
-    """The sets left as the best partition's clusters are taken out, down to the empty one."""
-    sets, level = [everything], int(totals.argmax())
-    while whole := sets[-1]:
-        sets.append(int(recursion.rest[level, whole]))
-        level -= not (level == len(totals) - 1 and recursion.beyond[whole])
-    return sets

@@ -12,8 +12,6 @@ from scipy import linalg
 from mapmix.arrays import Floats, Ints
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.component import Component
-from mapmix.models.families.exponential_family import ExponentialFamily
-from mapmix.models.families.product import Product
 
 _NEGLIGIBLE = 1e-14  # a direction this thin, beside each row's own size, is rounding error
 
@@ -44,19 +42,6 @@ def sufficient_statistic(component: Component, X: Floats) -> Floats:
     return independent_columns(curvature.terms(features - np.median(features, axis=0)))
 
 
-def _log_h(component: Component, X: Floats) -> Floats:
-    """What a kernel's scores hold of log h, which ``log_base`` need not take out in full."""
-    if isinstance(component, ExponentialFamily):  # Here it does, and there may be no ``draw``.
-        return np.zeros(len(X))
-    if isinstance(component, Product):
-        pairs = zip(component.parts, component.positions, strict=True)
-        return np.asarray(sum(_log_h(part, X.take(own, axis=1)) for part, own in pairs))
-    # The log of any density of the family will do. One drawn given every row is finite on each.
-    together = np.zeros(len(X), dtype=np.int64)
-    density = component.draw_parameters(X, together, 1, np.random.default_rng(0))
-    return np.asarray(density.log_density(X)[:, 0] - component.encode(X).log_base)
-
-
 class Lifted(NamedTuple):
     """The rows as points in three dimensions, where pricing turns its planes."""
 
@@ -68,7 +53,7 @@ class Lifted(NamedTuple):
 def lift(component: Component, X: Floats, labels: Ints) -> Lifted:
     """``labels`` is a good partition; its clusters show how steep the planes that matter are."""
     statistic = np.column_stack([sufficient_statistic(component, X), np.zeros((len(X), 2))])
-    log_h = _log_h(component, X)
+    log_h = component.log_h_in_kernel(X)
     # A row on the wrong side of a plane costs its distance from it: a rounding of these sizes.
     origin, magnitude = np.median(component.features(X), axis=0), float(np.abs(log_h).sum())
     for rows in cluster_rows(X, labels, int(labels.max()) + 1):

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.positions import as_blocks, block_positions
 from mapmix.data.table import Table, as_labels
 from mapmix.models import arguments
 from mapmix.models.algebra import Algebra, cluster_rows
@@ -42,11 +43,14 @@ class BlockDiagonalNIW(NormalInverseWishart):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.check_fields(self, blocks=_groups)
+        arguments.check_fields(self, blocks=as_blocks)
 
     def for_table(self, table: Table) -> Self:
         full = super().for_table(table)
-        return full if self.blocks is None else replace(full, blocks=_positions(self.blocks, table))
+        if self.blocks is None:
+            return full
+        blocks = block_positions(self.blocks, table.columns, "blocks")
+        return replace(full, blocks=tuple(tuple(sorted(block)) for block in blocks))
 
     @staticmethod
     def formula(X: Any, labels: Any, algebra: Algebra, **prior: Any) -> Any:
@@ -105,7 +109,7 @@ class BlockDiagonalNIW(NormalInverseWishart):
         return as_labels(numbers)
 
     def with_structure(self, structure: Ints) -> Self:
-        return replace(self, blocks=_as_blocks(structure))
+        return replace(self, blocks=_blocks_of(structure))
 
     def draw_structure(self, X: Floats, labels: Ints, rng: np.random.Generator) -> Ints:
         scales, sizes = _scales(X - self.mu0, labels, self.kappa0, self.nu0 * self.sigma0)
@@ -117,7 +121,7 @@ def _by_block(blocks: Blocks, mu0: Any, sigma0: Any, **shared: Any) -> Iterator[
         yield columns, {"mu0": mu0[columns], "sigma0": sigma0[columns][:, columns], **shared}
 
 
-def _as_blocks(structure: Ints) -> Blocks:
+def _blocks_of(structure: Ints) -> Blocks:
     return tuple(
         tuple(each.tolist()) for each in cluster_rows(np.arange(len(structure)), structure)
     )
@@ -132,32 +136,12 @@ def _scales(rows: Floats, labels: Ints, kappa0: float, scale: Floats) -> tuple[F
 def _learn_with_blocks(learner: WishartLearner, labels: Ints) -> Learned:
     """From independent columns, alternate between the best blocks and the best values."""
     structure = np.arange(learner.rows.shape[1])
-    values = learner.fit(labels, _as_blocks(structure))
+    values = learner.fit(labels, _blocks_of(structure))
     for _ in range(3):
         scale = np.diag(values.scale) if values.scale.ndim == 1 else values.scale
         scales, sizes = _scales(learner.rows, labels, values.kappa0, scale)
         previous, structure = structure, best_blocks(scales, sizes, values.nu0, structure)
         if np.array_equal(previous, structure):
             break
-        values = learner.fit(labels, _as_blocks(structure))
-    return learner.filled_in(values, blocks=_as_blocks(structure))
-
-
-def _groups(name: str, value: Any) -> tuple[tuple[Any, ...], ...]:
-    if not np.iterable(value) or any(isinstance(g, str) or not np.iterable(g) for g in value):
-        raise ValueError(f"{name} must be a list of lists of columns, not {value!r}")
-    groups = tuple(tuple(group) for group in value)
-    if not groups or not all(groups):
-        raise ValueError(f"{name} must have at least one column in each block")
-    return groups
-
-
-def _positions(groups: tuple[tuple[Any, ...], ...], table: Table) -> Blocks:
-    known: dict[Any, int] = {key: j for j, name in enumerate(table.columns) for key in (j, name)}
-    for column in (column for group in groups for column in group if column not in known):
-        raise ValueError(f"blocks names column {column!r}, which X does not have")
-    blocks = tuple(tuple(sorted(known[column] for column in group)) for group in groups)
-    uses = np.bincount([j for block in blocks for j in block], minlength=len(table.columns))
-    for j in np.flatnonzero(uses != 1):
-        raise ValueError(f"blocks must use column {table.columns[j]!r} once, not {uses[j]} times")
-    return blocks
+        values = learner.fit(labels, _blocks_of(structure))
+    return learner.filled_in(values, blocks=_blocks_of(structure))
