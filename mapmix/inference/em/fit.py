@@ -8,14 +8,14 @@ import numpy as np
 from mapmix.arrays import Seed
 from mapmix.data.table import as_labels, as_table
 from mapmix.inference.em import settings
-from mapmix.inference.em.prepared import Prepared, prepare
-from mapmix.inference.em.problem import Problem
+from mapmix.inference.em.problem import EMProblem
 from mapmix.inference.em.reporting import report, report_identical_rows
 from mapmix.inference.em.result import BlockMixtureFit
-from mapmix.inference.em.search import search, search_from
-from mapmix.inference.em.shelf import Workbench
-from mapmix.inference.em.starts import fill_holes, moments_from_labels, prepare_starts
-from mapmix.inference.em.state import Moments
+from mapmix.inference.em.scaling import ScaledTable, scale_table
+from mapmix.inference.em.search.components import search, search_from
+from mapmix.inference.em.search.rounds import Explorer
+from mapmix.inference.em.search.starts import moments_from_labels, prepare_starts, roughly_completed
+from mapmix.inference.em.steps.state import Moments
 
 
 def fit_block_mixture(
@@ -53,7 +53,7 @@ def fit_block_mixture(
     table = as_table(X, allow_missing=True)
     settings.check_size(max(counts or [1]), len(table.columns))
     weights = settings.read_weights(sample_weight, len(table.values))
-    data = prepare(table, weights, bool(standardize), merge_copies=init is None)
+    data = scale_table(table, weights, bool(standardize), merge_copies=init is None)
     space = settings.read_model_space(blocks, covariance, table.columns, data.screen.kept)
     n_distinct = max(1, len(data.values))
     if counts and counts[0] > n_distinct:
@@ -62,7 +62,7 @@ def fit_block_mixture(
         )
     if not data.screen.kept:
         return report_identical_rows(data, bool(equal_weights), criterion)
-    problem = Problem(
+    problem = EMProblem(
         data.values, data.weights, data.floor, bool(equal_weights), criterion, data.copies
     )
     if init is not None:
@@ -71,11 +71,11 @@ def fit_block_mixture(
         counts = counts and [k for k in counts if k <= n_distinct]
         starts = prepare_starts(problem, bool(standardize), max(counts or [1]))
         seeds = np.random.default_rng(seed).integers(2**63, size=n_init).tolist()
-        outcome = search(Workbench(problem, starts, space, stopping, tuple(seeds)), counts, n_jobs)
+        outcome = search(Explorer(problem, starts, space, stopping, tuple(seeds)), counts, n_jobs)
     return report(data, problem, space, outcome, keep_order=init is not None)
 
 
-def _given_start(init: Any, data: Prepared, counts: list[int] | None) -> Moments:
+def _given_start(init: Any, data: ScaledTable, counts: list[int] | None) -> Moments:
     labels = as_labels(init, len(data.table.values))
     given = np.asarray(getattr(init, "labels", init))
     labels = np.unique(
@@ -85,4 +85,4 @@ def _given_start(init: Any, data: Prepared, counts: list[int] | None) -> Moments
     if counts and n_groups not in counts:
         raise ValueError(f"init has {n_groups} groups, which n_components does not allow")
     settings.check_size(n_groups, data.values.shape[1])
-    return moments_from_labels(fill_holes(data.values), data.weights, labels)
+    return moments_from_labels(roughly_completed(data.values), data.weights, labels)

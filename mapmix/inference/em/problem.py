@@ -7,9 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from mapmix.arrays import Floats
-from mapmix.inference.em.iterate import Stopping, iterate
-from mapmix.inference.em.rows import full_moments, layout_of, scratch_for, tile_rows
-from mapmix.inference.em.state import Floor, Gaussians, Moments, Rows, empty_gaussians
+from mapmix.inference.em.steps.iterate import Stopping, iterate
+from mapmix.inference.em.steps.state import (
+    Floor,
+    MixtureParameters,
+    Moments,
+    TiledRows,
+    empty_parameters,
+)
+from mapmix.inference.em.steps.tiles import full_moments, layout_of, scratch_for, tile_rows
 from mapmix.models.covariance_structure import Structure, count_parameters
 
 FITTED, THIN, COLLAPSED = "fitted", "too few rows", "collapsed"
@@ -35,7 +41,7 @@ class Trial:
 class Candidate(Trial):
     """A trial with its parameters, and the moments with which EM would go on."""
 
-    gaussians: Gaussians = field(repr=False)
+    mixture: MixtureParameters = field(repr=False)
     moments: Moments = field(repr=False)
 
     def without_arrays(self) -> Trial:
@@ -43,7 +49,7 @@ class Candidate(Trial):
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class EMProblem:
     """Centred and scaled rows, their weights, and what is asked of every fit to them."""
 
     values: Floats
@@ -54,7 +60,7 @@ class Problem:
     copies: float = 1.0  # how many times over the rows were copied, adding no evidence
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> TiledRows:
         return tile_rows(self.values, self.weights)[0]
 
     @property
@@ -69,15 +75,15 @@ class Problem:
     def run(self, structure: Structure, start: Moments, stopping: Stopping) -> Candidate:
         """EM from moments that are in the table's order of columns."""
         moments = start.take(layout_of(structure).order)
-        return self._iterate(structure, moments, empty_gaussians(*start.means.shape), stopping, 0)
+        return self._iterate(structure, moments, empty_parameters(*start.means.shape), stopping, 0)
 
     def resume(self, fit: Candidate, stopping: Stopping) -> Candidate:
         moments = Moments(*(array.copy() for array in fit.moments))
-        gaussians = Gaussians(*(array.copy() for array in fit.gaussians))
-        return self._iterate(fit.structure, moments, gaussians, stopping, fit.n_iter)
+        mixture = MixtureParameters(*(array.copy() for array in fit.mixture))
+        return self._iterate(fit.structure, moments, mixture, stopping, fit.n_iter)
 
     def moments_of(self, fit: Candidate) -> Moments:
-        return full_moments(self.rows, layout_of(fit.structure), fit.gaussians)
+        return full_moments(self.rows, layout_of(fit.structure), fit.mixture)
 
     def to_beat(self, score: float, structure: Structure, n_components: int) -> float:
         """The log likelihood that a model needs, at the least, to reach a criterion's value."""
@@ -88,7 +94,7 @@ class Problem:
         self,
         structure: Structure,
         moments: Moments,
-        gaussians: Gaussians,
+        mixture: MixtureParameters,
         stopping: Stopping,
         n_iter: int,
     ) -> Candidate:
@@ -103,7 +109,7 @@ class Problem:
             n_iter > 0,
             stopping,
             moments,
-            gaussians,
+            mixture,
             scratch_for(self.rows, n_components, layout.first),
             np.empty_like(moments.scatter),
         )
@@ -115,7 +121,7 @@ class Problem:
         score = -math.inf if status == COLLAPSED else 2 * fit - n_parameters * self.penalty
         return Candidate(
             *(n_components, structure, status, log_likelihood, n_parameters, bic, icl),
-            *(n_iter + more_iter, converged, (status == FITTED, score), gaussians, moments),
+            *(n_iter + more_iter, converged, (status == FITTED, score), mixture, moments),
         )
 
 

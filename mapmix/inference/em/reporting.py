@@ -5,30 +5,30 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
-from mapmix.inference.em import block_search
-from mapmix.inference.em.prepared import Prepared
-from mapmix.inference.em.problem import FITTED, Candidate, Problem, Trial
+from mapmix.inference.em.problem import FITTED, Candidate, EMProblem, Trial
 from mapmix.inference.em.result import BlockMixtureFit, evaluate_mixture, labels_from
-from mapmix.inference.em.rows import layout_of
-from mapmix.inference.em.search import Outcome
-from mapmix.inference.em.shelf import ModelSpace
+from mapmix.inference.em.scaling import ScaledTable
+from mapmix.inference.em.search import blocks as block_search
+from mapmix.inference.em.search.components import Outcome
+from mapmix.inference.em.search.rounds import ModelSpace
+from mapmix.inference.em.steps.tiles import layout_of
 from mapmix.models.covariance_structure import Structure, describe, make_structure
 
 
 def report(
-    data: Prepared, problem: Problem, space: ModelSpace, outcome: Outcome, keep_order: bool
+    data: ScaledTable, problem: EMProblem, space: ModelSpace, outcome: Outcome, keep_order: bool
 ) -> BlockMixtureFit:
     best = outcome.best
     back = np.argsort(layout_of(best.structure).order)
-    means = best.gaussians.means[:, back] * data.scale
-    covariances = best.gaussians.covariances[:, back][:, :, back] * np.outer(data.scale, data.scale)
+    means = best.mixture.means[:, back] * data.scale
+    covariances = best.mixture.covariances[:, back][:, :, back] * np.outer(data.scale, data.scale)
     searched = bool(space.models) and space.partition is None
     path = _path(problem, best, space.models) if searched else []
     return _assemble(
         data,
         best,
         outcome.trials,
-        (np.exp(best.gaussians.log_weights), means, covariances),
+        (np.exp(best.mixture.log_weights), means, covariances),
         path,
         keep_order,
         equal_weights=problem.equal_weights,
@@ -36,7 +36,9 @@ def report(
     )
 
 
-def report_identical_rows(data: Prepared, equal_weights: bool, criterion: str) -> BlockMixtureFit:
+def report_identical_rows(
+    data: ScaledTable, equal_weights: bool, criterion: str
+) -> BlockMixtureFit:
     """With no column that varies there is one cluster, and nothing to fit."""
     only = Trial(1, (), FITTED, 0.0, 0, 0.0, 0.0, 0, True, (True, 0.0))
     parameters = np.ones(1), np.empty((1, 0)), np.empty((1, 0, 0))
@@ -46,11 +48,11 @@ def report_identical_rows(data: Prepared, equal_weights: bool, criterion: str) -
 
 
 def _assemble(
-    data: Prepared,
+    data: ScaledTable,
     best: Trial,
     trials: list[Trial],
     parameters: tuple[Floats, Floats, Floats],
-    path: list[block_search.Merge],
+    path: list[block_search.BlockMerge],
     keep_order: bool,
     **settings: Any,
 ) -> BlockMixtureFit:
@@ -94,12 +96,12 @@ def _assemble(
     )
 
 
-def _in_table(structure: Structure, data: Prepared) -> Structure:
+def _in_table(structure: Structure, data: ScaledTable) -> Structure:
     kept = data.screen.kept
     return make_structure(([kept[j] for j in columns], model) for columns, model in structure)
 
 
-def _all_columns_from_kept(data: Prepared) -> tuple[Floats, Floats]:
+def _all_columns_from_kept(data: ScaledTable) -> tuple[Floats, Floats]:
     """Intercepts and slopes that give every column from the centred kept ones; NaN if unknown."""
     values, kept = data.table.values, list(data.screen.kept)
     intercepts, slopes = np.zeros(values.shape[1]), np.zeros((len(kept), values.shape[1]))
@@ -119,17 +121,19 @@ def _all_columns_from_kept(data: Prepared) -> tuple[Floats, Floats]:
     return intercepts, slopes
 
 
-def _path(problem: Problem, best: Candidate, models: tuple[str, ...]) -> list[block_search.Merge]:
+def _path(
+    problem: EMProblem, best: Candidate, models: tuple[str, ...]
+) -> list[block_search.BlockMerge]:
     """The hierarchical search at the final responsibilities, joining the chosen blocks last."""
     size = problem.values.shape[1]
     models = models if size <= block_search.EXACT_UP_TO else tuple(block_search.quick_among(models))
-    scorer = block_search.Scorer(problem, problem.moments_of(best), models)
+    scorer = block_search.BlockScorer(problem, problem.moments_of(best), models)
     groups = [frozenset(block.columns) for block in best.structure]
     levels = [*([frozenset([j]) for j in sorted(group)] for group in groups), groups]
     return [step for level in levels for step in block_search.agglomerate(scorer, level, True)]
 
 
-def _as_linkage(path: list[block_search.Merge], data: Prepared) -> Ints:
+def _as_linkage(path: list[block_search.BlockMerge], data: ScaledTable) -> Ints:
     nodes = {frozenset([j]): column for j, column in enumerate(data.screen.kept)}
     for index, merge in enumerate(path):
         nodes[merge.left | merge.right] = len(data.table.columns) + index
@@ -137,7 +141,7 @@ def _as_linkage(path: list[block_search.Merge], data: Prepared) -> Ints:
     return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 
-def _table(trials: list[Trial], data: Prepared, shift: float) -> dict[str, Any]:
+def _table(trials: list[Trial], data: ScaledTable, shift: float) -> dict[str, Any]:
     trials = sorted(trials, key=lambda trial: trial.rank, reverse=True)
     return {
         "tried_n_components": np.array([t.n_components for t in trials]),
@@ -155,12 +159,12 @@ def _table(trials: list[Trial], data: Prepared, shift: float) -> dict[str, Any]:
     }
 
 
-def _notes(data: Prepared, best: Trial, trials: list[Trial]) -> tuple[str, ...]:
+def _notes(data: ScaledTable, best: Trial, trials: list[Trial]) -> tuple[str, ...]:
     notes = list(data.screen.notes(data.table.columns))
-    holes = np.isnan(data.table.values)
-    empty = holes.all(axis=1)
-    if holes[~empty].any():
-        count = int(holes[~empty].sum())
+    missing = np.isnan(data.table.values)
+    empty = missing.all(axis=1)
+    if missing[~empty].any():
+        count = int(missing[~empty].sum())
         notes.append(f"Missing cells ({count:,}) were taken to be missing at random.")
     if empty.any():
         notes.append(

@@ -7,8 +7,8 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
 from mapmix.data.table import as_table
-from mapmix.inference.em.rows import evaluate, layout_of, tile_rows
-from mapmix.inference.em.state import empty_gaussians
+from mapmix.inference.em.steps.state import empty_parameters
+from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows
 from mapmix.models.covariance_structure import (
     Spectrum,
     Structure,
@@ -129,7 +129,7 @@ class BlockMixtureFit:
         return self._evaluate(X)[:, -1]
 
     def sample(self, n_rows: int = 1, seed: Seed = None) -> tuple[Floats, Ints]:
-        """Rows drawn from the mixture, and the component of each."""
+        """TiledRows drawn from the mixture, and the component of each."""
         if n_rows < 1:
             raise ValueError(f"the number of rows to draw must be at least 1, not {n_rows}")
         rng = np.random.default_rng(seed)
@@ -163,15 +163,15 @@ def evaluate_mixture(
         own = covariances[:, order][:, :, order]
         centre, scale = means[weights.argmax(), order], np.sqrt(np.diag(own[weights.argmax()]))
         factors = np.linalg.cholesky(own / np.outer(scale, scale))
-        gaussians = empty_gaussians(len(weights), len(order))
-        gaussians.log_weights[:] = np.log(weights)
-        gaussians.means[:] = (means[:, order] - centre) / scale
-        gaussians.whiteners[:] = np.linalg.inv(factors)
-        gaussians.log_determinants[:] = 2 * np.log(np.einsum("kjj->kj", factors)).sum(axis=1)
+        mixture = empty_parameters(len(weights), len(order))
+        mixture.log_weights[:] = np.log(weights)
+        mixture.means[:] = (means[:, order] - centre) / scale
+        mixture.whiteners[:] = np.linalg.inv(factors)
+        mixture.log_determinants[:] = 2 * np.log(np.einsum("kjj->kj", factors)).sum(axis=1)
         scaled = (values[:, order] - centre) / scale
         rows, places = tile_rows(scaled, np.ones(len(values)))
         layout = layout_of(structure)._replace(order=np.arange(len(order)))
-        by_row = evaluate(rows, layout, gaussians)[places]
+        by_row = evaluate(rows, layout, mixture)[places]
         by_row[:, -1] -= ~np.isnan(scaled) @ np.log(scale)
     by_row[np.isnan(values).all(axis=1)] = [*np.full(len(weights), np.nan), 0.0]
     return by_row

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats
-from mapmix.inference.em.iterate import Stopping
-from mapmix.inference.em.shelf import ModelSpace
+from mapmix.inference.em.search.rounds import ModelSpace
+from mapmix.inference.em.steps.iterate import Stopping
 from mapmix.models.covariance_structure import MODELS, UNIVARIATE_MODELS, make_structure
 
 MOST_COLUMNS = 1000

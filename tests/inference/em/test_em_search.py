@@ -7,10 +7,10 @@ from hard_inputs import NO_SINGLE_ANSWER, SOLVABLE, hard_input
 from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
-from mapmix.inference.em import block_search
-from mapmix.inference.em.problem import Problem
-from mapmix.inference.em.starts import moments_from_labels
-from mapmix.inference.em.state import Floor
+from mapmix.inference.em.problem import EMProblem
+from mapmix.inference.em.search import blocks as block_search
+from mapmix.inference.em.search.starts import moments_from_labels
+from mapmix.inference.em.steps.state import Floor
 
 MCLUST_BEST = {
     "faithful": -2314.316,
@@ -59,8 +59,8 @@ def test_bic_is_no_worse_than_mclusts(name):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_exact_partition_is_the_best_of_all(seed):
     X, labels, _ = block_table(seed, 45, sizes=(3, 2, 1))
-    problem = Problem(X, np.ones(45), Floor(np.full(6, 1e-12), np.zeros(6, dtype=bool)))
-    scorer = block_search.Scorer(problem, moments_from_labels(X, np.ones(45), labels), ["VVV"])
+    problem = EMProblem(X, np.ones(45), Floor(np.full(6, 1e-12), np.zeros(6, dtype=bool)))
+    scorer = block_search.BlockScorer(problem, moments_from_labels(X, np.ones(45), labels), ["VVV"])
 
     def bic(groups):
         total = 0.0

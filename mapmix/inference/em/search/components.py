@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from joblib import Parallel, delayed
 
-from mapmix.inference.em.iterate import Stopping
-from mapmix.inference.em.problem import Candidate, Problem, Trial
+from mapmix.inference.em.problem import Candidate, EMProblem, Trial
+from mapmix.inference.em.search.rounds import Explorer, FitsAtK, ModelSpace
 from mapmix.inference.em.settings import MOST_COVARIANCE_ENTRIES
-from mapmix.inference.em.shelf import ModelSpace, Shelf, Workbench
-from mapmix.inference.em.state import Moments
+from mapmix.inference.em.steps.iterate import Stopping
+from mapmix.inference.em.steps.state import Moments
 
 FIRST_RANGE = 9
 MOST_COMPONENTS = 100  # unless more are asked for
@@ -33,7 +33,7 @@ class Outcome:
     trials: list[Trial]
 
 
-def search(bench: Workbench, n_components: Sequence[int] | None, n_jobs: int | None) -> Outcome:
+def search(bench: Explorer, n_components: Sequence[int] | None, n_jobs: int | None) -> Outcome:
     """The best model among ``n_components``, or in a range that widens as needed.
 
     K is chosen among one-block models and unconstrained blocks. Only then may each block have its
@@ -66,8 +66,8 @@ def search(bench: Workbench, n_components: Sequence[int] | None, n_jobs: int | N
 
 
 def _choose_k(
-    parallel: Parallel, bench: Workbench, n_components: Sequence[int] | None
-) -> tuple[dict[int, Shelf], set[int]]:
+    parallel: Parallel, bench: Explorer, n_components: Sequence[int] | None
+) -> tuple[dict[int, FitsAtK], set[int]]:
     """A shelf for each K that was fitted, and the K that may win."""
     n_rows, size = bench.starts.filled.shape
     most = int(bench.problem.n_independent / ROWS_PER_COMPONENT)
@@ -75,7 +75,7 @@ def _choose_k(
     wanted = set(n_components or range(1, min(FIRST_RANGE, most) + 1))
     # Neighbours are fitted too, for the starts that their splits and merges give.
     helpers = {k + step for k in n_components or () for step in (-1, 1) if 1 < k < n_rows}
-    shelves = {k: Shelf(k) for k in wanted | helpers}
+    shelves = {k: FitsAtK(k) for k in wanted | helpers}
     rounds_left, patience = ROUNDS, 3  # rounds before a look further ahead
     while rounds_left:
         _one_round(parallel, bench, shelves, shelves.keys(), wanted)
@@ -86,13 +86,13 @@ def _choose_k(
             if patience == 0:
                 wider |= _look_ahead(parallel, bench, best, most)
             if wider - wanted:
-                shelves |= {k: Shelf(k) for k in wider - wanted}
+                shelves |= {k: FitsAtK(k) for k in wider - wanted}
                 wanted, rounds_left = wanted | wider, max(rounds_left, 3)
     return shelves, wanted
 
 
 def _contenders(
-    shelves: dict[int, Shelf], wanted: set[int], space: ModelSpace, best: Candidate
+    shelves: dict[int, FitsAtK], wanted: set[int], space: ModelSpace, best: Candidate
 ) -> set[int]:
     """The best K and the one below; the latter alone, unless the evidence for more is strong."""
     fewer = wanted & {best.n_components - 1}
@@ -104,7 +104,7 @@ def _nearly_matches(rival: Candidate | None, best: Candidate) -> bool:
     return rival is not None and rival.rank > (best.rank[0], best.rank[1] - STRONG_EVIDENCE)
 
 
-def _trails_for_lack_of_cells(problem: Problem, richer: Candidate, best: Candidate) -> bool:
+def _trails_for_lack_of_cells(problem: EMProblem, richer: Candidate, best: Candidate) -> bool:
     """Whether missing cells explain why a fit with one more component narrowly loses.
 
     Holes shrink a real cluster's gain in likelihood, but not its penalty. With a share f of the
@@ -122,7 +122,7 @@ def _trails_for_lack_of_cells(problem: Problem, richer: Candidate, best: Candida
 
 
 def _choose_blocks(
-    parallel: Parallel, bench: Workbench, shelves: dict[int, Shelf], contenders: set[int]
+    parallel: Parallel, bench: Explorer, shelves: dict[int, FitsAtK], contenders: set[int]
 ) -> None:
     for _ in range(2):
         _one_round(parallel, bench, shelves, contenders, contenders)
@@ -131,10 +131,10 @@ def _choose_blocks(
 
 
 def search_from(
-    problem: Problem, start: Moments, space: ModelSpace, stopping: Stopping, n_jobs: int | None
+    problem: EMProblem, start: Moments, space: ModelSpace, stopping: Stopping, n_jobs: int | None
 ) -> Outcome:
     """The best model that EM reaches from one start."""
-    shelf = Shelf(len(start.counts))
+    shelf = FitsAtK(len(start.counts))
     jobs = [delayed(problem.run)(structure, start, stopping) for structure in space.grid]
     for fit in Parallel(n_jobs=n_jobs, prefer="threads")(jobs):
         shelf.add(fit)
@@ -157,15 +157,15 @@ ALL_COLLAPSED = (
 )
 
 
-def _leader(shelves: dict[int, Shelf], among: set[int], space: ModelSpace) -> Candidate | None:
+def _leader(shelves: dict[int, FitsAtK], among: set[int], space: ModelSpace) -> Candidate | None:
     fits = (shelves[k].best(space) for k in sorted(among))
     return max((fit for fit in fits if fit), key=lambda fit: fit.rank, default=None)
 
 
 def _one_round(
     parallel: Parallel,
-    bench: Workbench,
-    shelves: dict[int, Shelf],
+    bench: Explorer,
+    shelves: dict[int, FitsAtK],
     worked_on: Iterable[int],
     wanted: set[int],
 ) -> None:
@@ -182,7 +182,7 @@ def _one_round(
     shelves |= {shelf.n_components: shelf for shelf in parallel(jobs)}
 
 
-def _promising(shelves: dict[int, Shelf], wanted: set[int]) -> set[int]:
+def _promising(shelves: dict[int, FitsAtK], wanted: set[int]) -> set[int]:
     """In a large table, work goes to the two best K so far and to the neighbours of the best."""
     ranked = sorted(((fit.rank, k) for k in wanted if (fit := shelves[k].best())), reverse=True)
     leaders = [k for _, k in ranked[:2]]
@@ -195,7 +195,7 @@ def _around(best: int, most: int) -> set[int]:
     return set(range(max(1, best - 2), min(most, best + max(2, best // 8)) + 1))
 
 
-def _look_ahead(parallel: Parallel, bench: Workbench, best: Candidate, most: int) -> set[int]:
+def _look_ahead(parallel: Parallel, bench: Explorer, best: Candidate, most: int) -> set[int]:
     """BIC can dip before it peaks, as on a grid of clusters: glance at Ward's cuts further on."""
     peak, score = best.n_components, best.rank[1]
     for flight in LADDER:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mapmix.inference.em import block_search
-from mapmix.inference.em.iterate import Stopping
-from mapmix.inference.em.problem import COLLAPSED, Candidate, Problem, Trial
-from mapmix.inference.em.starts import Starts, merges, softened
-from mapmix.inference.em.state import Moments
+from mapmix.inference.em.problem import COLLAPSED, Candidate, EMProblem, Trial
+from mapmix.inference.em.search import blocks as block_search
+from mapmix.inference.em.search.starts import Starts, merges, softened
+from mapmix.inference.em.steps.iterate import Stopping
+from mapmix.inference.em.steps.state import Moments
 from mapmix.models.covariance_structure import Structure, make_structure
 
 SEARCH_TOL, SEARCH_ITERATIONS = 5e-5, 200  # enough to rank models; finalists go further
@@ -34,15 +34,15 @@ class ModelSpace:
         spelled = {*self.models, *(model[0] for model in self.models)}
         return set(models) <= spelled and self.partition in (None, groups)
 
-    def propose(self, problem: Problem, moments: Moments, exact: bool) -> Structure:
+    def propose(self, problem: EMProblem, moments: Moments, exact: bool) -> Structure:
         if self.partition is None:
             return block_search.propose(problem, moments, self.models, exact)
-        scorer = block_search.Scorer(problem, moments, self.models)
+        scorer = block_search.BlockScorer(problem, moments, self.models)
         return scorer.structure([frozenset(columns) for columns in self.partition])
 
 
 @dataclass
-class Shelf:
+class FitsAtK:
     n_components: int
     trials: dict[Structure, Trial] = field(default_factory=dict)
     used: set[tuple[object, ...]] = field(default_factory=set)  # moves already made
@@ -74,8 +74,8 @@ class Shelf:
 
 
 @dataclass(frozen=True, eq=False)
-class Workbench:
-    problem: Problem
+class Explorer:
+    problem: EMProblem
     starts: Starts
     space: ModelSpace
     stopping: Stopping
@@ -92,13 +92,18 @@ class Workbench:
         return self.is_small and not self.space.models
 
     def improve(
-        self, shelf: Shelf, below: Shelf | None, above: Shelf | None, lead: float, in_full: bool
-    ) -> Shelf:
+        self,
+        shelf: FitsAtK,
+        below: FitsAtK | None,
+        above: FitsAtK | None,
+        lead: float,
+        in_full: bool,
+    ) -> FitsAtK:
         """One round's work. ``lead`` is the best criterion so far at any K.
 
         The first round sends scouts; later ones start from what other models and K have found.
         """
-        shelf = Shelf(shelf.n_components, dict(shelf.trials), set(shelf.used))
+        shelf = FitsAtK(shelf.n_components, dict(shelf.trials), set(shelf.used))
         if not shelf.trials:
             self._scout(shelf, lead)
         elif shelf.n_components > 1 and in_full:
@@ -118,7 +123,7 @@ class Workbench:
         drawn = [self.starts.random(n_components, seed) for seed in self.seeds]
         return self.starts.fresh(n_components) + drawn
 
-    def _scout(self, shelf: Shelf, lead: float) -> None:
+    def _scout(self, shelf: FitsAtK, lead: float) -> None:
         starts = self._fresh(shelf.n_components)
         for structure in self._scouts():
             self._race(shelf, structure, starts, -math.inf if self.is_small else lead)
@@ -126,7 +131,7 @@ class Workbench:
                 if fit.structure == structure:
                     starts = [*self._starts_from(fit, shelf.n_components), *starts]
 
-    def _fill_grid(self, shelf: Shelf, lead: float) -> None:
+    def _fill_grid(self, shelf: FitsAtK, lead: float) -> None:
         missing = [structure for structure in self.space.grid if structure not in shelf.trials]
         if not missing:
             return
@@ -140,7 +145,9 @@ class Workbench:
                 shelf, structure, starts, max(lead, best.rank[1]) if best and best.rank[0] else lead
             )
 
-    def _borrow(self, shelf: Shelf, below: Shelf | None, above: Shelf | None, lead: float) -> None:
+    def _borrow(
+        self, shelf: FitsAtK, below: FitsAtK | None, above: FitsAtK | None, lead: float
+    ) -> None:
         """Start from the best fits of other models, and of the neighbouring K."""
         own = shelf.candidates(self.space)
         structures = [fit.structure for fit in own[: 2 if self.is_small else 1]]
@@ -175,13 +182,13 @@ class Workbench:
         return [softened(moments)]
 
     def _race(
-        self, shelf: Shelf, structure: Structure, starts: Sequence[Moments], lead: float
+        self, shelf: FitsAtK, structure: Structure, starts: Sequence[Moments], lead: float
     ) -> None:
         """Run EM from each start for as long as it could yet be the best."""
         sample, k = self.starts.sample, shelf.n_components
         starts = [start for start in starts if len(start.counts) == k]
         if sample is not self.problem and len(starts) > 1:
-            heats = Shelf(k)
+            heats = FitsAtK(k)
             for start in starts:
                 rival = self._rival(heats, structure, -math.inf)
                 heats.add(sample.run(structure, start, self._loosely(rival, 10)))
@@ -191,7 +198,7 @@ class Workbench:
             rival = self._rival(shelf, structure, lead)
             shelf.add(self.problem.run(structure, start, self._loosely(rival)))
 
-    def _rival(self, shelf: Shelf, structure: Structure, lead: float) -> float:
+    def _rival(self, shelf: FitsAtK, structure: Structure, lead: float) -> float:
         known = shelf.trials.get(structure)
         score = known.rank[1] + NEWS if known and known.rank[0] else -math.inf
         score = score if self.every_cell else max(score, lead)
@@ -203,7 +210,7 @@ class Workbench:
         tol = max(self.stopping.tol, slack * SEARCH_TOL)
         return Stopping(tol, min(self.stopping.max_iter, SEARCH_ITERATIONS), rival)
 
-    def search_blocks(self, shelf: Shelf, exact: bool) -> None:
+    def search_blocks(self, shelf: FitsAtK, exact: bool) -> None:
         """Alternate between the best structure for the responsibilities, and EM."""
         for _ in range(2):
             fit = shelf.best(self.space) or shelf.best()

@@ -10,7 +10,7 @@ TILE = 64  # rows handled at once
 IDENTITY, EQUAL, VARIABLE = range(3)  # the letters of a model
 
 
-class Rows(NamedTuple):
+class TiledRows(NamedTuple):
     """The table in tiles stored by column, padded with rows of no weight."""
 
     tiles: Floats  # (tile, d, TILE), NaN where missing
@@ -28,8 +28,8 @@ class Floor(NamedTuple):
     coarse: Bools  # (d,): whether a real cluster can sit on the floor, or only a collapsed one
 
 
-class Layout(NamedTuple):
-    """A covariance structure. All arrays but ``Rows`` list columns block after block."""
+class BlockLayout(NamedTuple):
+    """A covariance structure. All arrays but ``TiledRows`` list columns block after block."""
 
     order: Ints  # (d,): the table's column at each position
     bounds: Ints  # (block + 1,): the positions at which blocks start and stop
@@ -53,7 +53,7 @@ class Moments(NamedTuple):
         )
 
 
-class Gaussians(NamedTuple):
+class MixtureParameters(NamedTuple):
     """The mixture's parameters, and where the iterative M-steps left off."""
 
     log_weights: Floats  # (K,)
@@ -73,15 +73,17 @@ class Scratch(NamedTuple):
     sums: Floats  # (K, entry, lane): support, count, each column's sum, then their products
     precisions: Floats  # (K, d, d), for missing cells and pooled covariances
     slopes: Floats  # (K, d + 1), for pooled covariances
-    holes: Ints  # (d + 1,): the positions missing from a row
-    hole_covariances: Floats  # (TILE + 1, K, m, m), for rows with up to m holes
+    missing: Ints  # (d + 1,): the positions missing from a row
+    conditional_covariances: Floats  # (TILE + 1, K, m, m), for rows with up to m missing
 
 
-def empty_gaussians(n_components: int, n_columns: int) -> Gaussians:
+def empty_parameters(n_components: int, n_columns: int) -> MixtureParameters:
     covariances, whiteners, axes = np.zeros((3, n_components, n_columns, n_columns))
     means, variances = np.zeros((2, n_components, n_columns))
     log_weights, log_determinants = np.zeros((2, n_components))
-    return Gaussians(log_weights, means, covariances, whiteners, log_determinants, axes, variances)
+    return MixtureParameters(
+        log_weights, means, covariances, whiteners, log_determinants, axes, variances
+    )
 
 
 def empty_moments(n_components: int, n_columns: int) -> Moments:

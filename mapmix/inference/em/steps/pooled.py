@@ -7,27 +7,35 @@ and the pooled scatter, follow from the table's own sum of squares: a row costs 
 from mapmix.arrays import Floats
 from mapmix.compiled.jit import inlined
 from mapmix.compiled.lanes import LaneArray, as_lanes
-from mapmix.inference.em import strips
-from mapmix.inference.em.state import Gaussians, Layout, Moments, Rows, Scratch
+from mapmix.inference.em.steps import strips
+from mapmix.inference.em.steps.state import (
+    BlockLayout,
+    MixtureParameters,
+    Moments,
+    Scratch,
+    TiledRows,
+)
 
 # Subtracting sums of squares loses digits: past this mean of x'Px the general pass is used.
 SAFE_SQUARE = 1e5
 
 
 @inlined
-def prepare(rows: Rows, layout: Layout, gaussians: Gaussians, scratch: Scratch) -> float:
+def prepare(
+    rows: TiledRows, layout: BlockLayout, mixture: MixtureParameters, scratch: Scratch
+) -> float:
     """Set the slopes P mean_k, followed by -mean_k' P mean_k / 2. Returns the sum of x'Px."""
-    n_components, size = gaussians.means.shape
+    n_components, size = mixture.means.shape
     precision, slopes, total = scratch.precisions[0], scratch.slopes, 0.0
     for k in range(n_components):
         slopes[k, size] = 0.0
         for j in range(size):
-            slopes[k, j] = precision[j, j] * gaussians.means[k, j]
+            slopes[k, j] = precision[j, j] * mixture.means[k, j]
             for i in range(layout.first[j], j):
-                slopes[k, j] += precision[j, i] * gaussians.means[k, i]
-                slopes[k, i] += precision[j, i] * gaussians.means[k, j]
+                slopes[k, j] += precision[j, i] * mixture.means[k, i]
+                slopes[k, i] += precision[j, i] * mixture.means[k, j]
         for j in range(size):
-            slopes[k, size] -= slopes[k, j] * gaussians.means[k, j] / 2
+            slopes[k, size] -= slopes[k, j] * mixture.means[k, j] / 2
     for j in range(size):
         for i in range(layout.first[j], j + 1):
             square = rows.squares[layout.order[j], layout.order[i]]
@@ -36,7 +44,7 @@ def prepare(rows: Rows, layout: Layout, gaussians: Gaussians, scratch: Scratch) 
 
 
 @inlined
-def add_linear_scores(tile: LaneArray, layout: Layout, scratch: Scratch) -> None:
+def add_linear_scores(tile: LaneArray, layout: BlockLayout, scratch: Scratch) -> None:
     scores, size = as_lanes(scratch.scores), len(layout.order)
     for k in range(len(scratch.slopes)):
         score = strips.filled(scratch.scores[k, 0] + scratch.slopes[k, size])
@@ -47,7 +55,7 @@ def add_linear_scores(tile: LaneArray, layout: Layout, scratch: Scratch) -> None
 
 
 @inlined
-def share_scatter(squares: Floats, layout: Layout, n_rows: float, moments: Moments) -> None:
+def share_scatter(squares: Floats, layout: BlockLayout, n_rows: float, moments: Moments) -> None:
     """Give each component its share of the pooled scatter: total less between."""
     n_components, size = moments.means.shape
     for j in range(size):

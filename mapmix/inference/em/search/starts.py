@@ -10,32 +10,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
-from mapmix.inference.em.problem import Candidate, Problem
-from mapmix.inference.em.rows import evaluate, layout_of, tile_rows
-from mapmix.inference.em.state import Moments, empty_moments
+from mapmix.inference.em.problem import Candidate, EMProblem
+from mapmix.inference.em.steps.state import Moments, empty_moments
+from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows
 
 SAMPLE_ROWS = 2000  # starts are built and compared on no more than about this many
 EXTREME_ROWS = 10  # always sampled, since one of them can spoil every fit that ignores it
 
 
-def fill_holes(values: Floats) -> Floats:
+def roughly_completed(values: Floats) -> Floats:
     """A rough completion, for starts only: regression on the row's other cells."""
-    holes = np.isnan(values)
-    filled = np.where(holes, 0.0, values)
-    if not holes.any():
+    missing = np.isnan(values)
+    filled = np.where(missing, 0.0, values)
+    if not missing.any():
         return filled
     scale = np.sqrt((filled**2).mean(axis=0)) + 1e-300
     filled /= scale
     for _ in range(10):
         centred = filled - filled.mean(axis=0)
         precision = np.linalg.inv(centred.T @ centred / len(values) + 0.02 * np.eye(len(scale)))
-        filled -= 0.7 * holes * (centred @ precision) / np.diag(precision) / _damping(holes)
+        filled -= 0.7 * missing * (centred @ precision) / np.diag(precision) / _damping(missing)
     return np.asarray(filled * scale)
 
 
-def _damping(holes: np.ndarray) -> Floats:
-    """Holes in one row are updated together, which converges only if each goes part of the way."""
-    return np.asarray(np.maximum(holes.sum(axis=1, keepdims=True), 1), dtype=float)
+def _damping(missing: np.ndarray) -> Floats:
+    """A row's cells are updated together, which converges only if each goes part of the way."""
+    return np.asarray(np.maximum(missing.sum(axis=1, keepdims=True), 1), dtype=float)
 
 
 def moments_from_labels(filled: Floats, weights: Floats, labels: Ints) -> Moments:
@@ -52,7 +52,7 @@ def moments_from_labels(filled: Floats, weights: Floats, labels: Ints) -> Moment
 
 
 def softened(moments: Moments) -> Moments:
-    """One row's worth of the pooled covariance in each scatter, so that small groups can grow."""
+    """One row's worth of the pooled covariance in each scatter, so that small clusters can grow."""
     pooled = moments.scatter.sum(axis=0) / moments.support.sum()
     return moments._replace(scatter=moments.scatter + pooled)
 
@@ -61,7 +61,7 @@ def softened(moments: Moments) -> Moments:
 class Starts:
     """A sample of the rows, seen in several ways."""
 
-    sample: Problem
+    sample: EMProblem
     filled: Floats
     views: tuple[Floats, ...]
     trees: tuple[Floats, ...]
@@ -99,7 +99,7 @@ class Starts:
     def splits(self, fit: Candidate, how_many: int) -> list[Moments]:
         """Starts with one more component: the most promising cuts, and the worst-fitted row."""
         rows, places = tile_rows(self.sample.values, self.sample.weights)
-        by_row = evaluate(rows, layout_of(fit.structure), fit.gaussians)[places]
+        by_row = evaluate(rows, layout_of(fit.structure), fit.mixture)[places]
         labels, new = by_row[:, :-1].argmax(axis=1), fit.n_components
         cuts = [(np.inf, by_row[:, -1].argmin(keepdims=True))]
         for k in range(fit.n_components):
@@ -154,11 +154,11 @@ def merges(moments: Moments, how_many: int) -> list[Moments]:
     return starts
 
 
-def prepare_starts(problem: Problem, standardize: bool, n_components: int) -> Starts:
+def prepare_starts(problem: EMProblem, standardize: bool, n_components: int) -> Starts:
     from scipy.cluster.hierarchy import ward
 
     sample = _sample(problem, max(SAMPLE_ROWS, 4 * n_components))
-    filled = fill_holes(sample.values)
+    filled = roughly_completed(sample.values)
     scaled = _bounded(filled)
     views = [scaled, *([] if standardize else [filled])]
     if 1 < scaled.shape[1] < len(scaled) / 2:
@@ -170,7 +170,7 @@ def prepare_starts(problem: Problem, standardize: bool, n_components: int) -> St
     return Starts(sample, filled, tuple(views), trees)
 
 
-def _sample(problem: Problem, size: int) -> Problem:
+def _sample(problem: EMProblem, size: int) -> EMProblem:
     n_rows = len(problem.values)
     if n_rows <= 1.5 * size:
         return problem

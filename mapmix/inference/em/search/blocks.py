@@ -13,10 +13,10 @@ from itertools import chain
 import numpy as np
 
 from mapmix.arrays import Bools, Floats
-from mapmix.inference.em.problem import Problem
-from mapmix.inference.em.rows import encode_models
-from mapmix.inference.em.state import Floor, Moments, empty_gaussians
-from mapmix.inference.em.subsets import fill_best_partitions, fill_deviances
+from mapmix.inference.em.problem import EMProblem
+from mapmix.inference.em.search.block_scores import fill_best_partitions, fill_deviances
+from mapmix.inference.em.steps.state import Floor, Moments, empty_parameters
+from mapmix.inference.em.steps.tiles import encode_models
 from mapmix.models.covariance_structure import Block, Structure, make_structure
 
 Group = frozenset[int]
@@ -34,10 +34,10 @@ def _demands(models: tuple[str, ...], size: int, n_components: int) -> Floats:
     return np.array([(b.n_parameters(n_components), *b.rows_needed(n_components)) for b in blocks])
 
 
-class Scorer:
+class BlockScorer:
     """A group's share of BIC under the best of some models, remembered once it is worked out."""
 
-    def __init__(self, problem: Problem, moments: Moments, models: Sequence[str]) -> None:
+    def __init__(self, problem: EMProblem, moments: Moments, models: Sequence[str]) -> None:
         self.problem, self.moments, self.models = problem, moments, tuple(models)
         self.affordable = [model for model in models if model not in TURNING_MODELS] or models
         self.size = moments.means.shape[1]
@@ -46,7 +46,7 @@ class Scorer:
             np.empty(self.size, dtype=np.int64),
             np.empty_like(moments.scatter),
             Floor(np.empty(self.size), np.empty(self.size, dtype=bool)),
-            empty_gaussians(*moments.means.shape),
+            empty_parameters(*moments.means.shape),
             np.empty_like(moments.scatter),
         )
 
@@ -121,7 +121,7 @@ class Scorer:
 
 
 @dataclass(frozen=True)
-class Merge:
+class BlockMerge:
     """One step of the hierarchical search, and the BIC that it gained."""
 
     left: Group
@@ -129,7 +129,9 @@ class Merge:
     gain: float
 
 
-def agglomerate(scorer: Scorer, groups: Sequence[Group], to_the_root: bool) -> list[Merge]:
+def agglomerate(
+    scorer: BlockScorer, groups: Sequence[Group], to_the_root: bool
+) -> list[BlockMerge]:
     """Merge the pair of groups that gains most, again and again; at a loss too, if to the root."""
     groups, path = list(groups), []
     newest, gains = groups, dict[tuple[Group, Group], float]()
@@ -141,7 +143,7 @@ def agglomerate(scorer: Scorer, groups: Sequence[Group], to_the_root: bool) -> l
         left, right = max(gains, key=gains.__getitem__)
         if gains[left, right] < GAIN and not to_the_root:
             break
-        path.append(Merge(left, right, gains[left, right]))
+        path.append(BlockMerge(left, right, gains[left, right]))
         newest = [left | right]
         groups = [group for group in groups if group not in (left, right)] + newest
         gains = {
@@ -150,7 +152,7 @@ def agglomerate(scorer: Scorer, groups: Sequence[Group], to_the_root: bool) -> l
     return path
 
 
-def best_cut(groups: Sequence[Group], path: Sequence[Merge]) -> list[Group]:
+def best_cut(groups: Sequence[Group], path: Sequence[BlockMerge]) -> list[Group]:
     """The best partition made of the tree's branches, which need not all be cut at one height."""
     best = {group: (0.0, [group]) for group in groups}  # what a branch gains by staying in parts
     for merge in path:
@@ -160,7 +162,7 @@ def best_cut(groups: Sequence[Group], path: Sequence[Merge]) -> list[Group]:
     return [group for _, parts in best.values() for group in parts]
 
 
-def move_locally(scorer: Scorer, groups: Sequence[Group]) -> list[Group]:
+def move_locally(scorer: BlockScorer, groups: Sequence[Group]) -> list[Group]:
     """Move single variables, and merge groups, while the score rises."""
     groups = list(groups)
     for _ in range(min(scorer.size, EXACT_UP_TO)):
@@ -185,7 +187,7 @@ def move_locally(scorer: Scorer, groups: Sequence[Group]) -> list[Group]:
     return groups
 
 
-def exact_partition(scorer: Scorer) -> list[Group]:
+def exact_partition(scorer: BlockScorer) -> list[Group]:
     """The best of all partitions, by dynamic programming over subsets."""
     members = (np.arange(2**scorer.size)[:, None] >> np.arange(scorer.size) & 1).astype(bool)
     scores = scorer.table(members).max(axis=1) + GAIN  # ties go to the finer partition
@@ -206,9 +208,12 @@ def quick_among(models: Sequence[str]) -> Sequence[str]:
     return [model for model in models if model in QUICK_MODELS] or models
 
 
-def propose(problem: Problem, moments: Moments, models: Sequence[str], exact: bool) -> Structure:
+def propose(problem: EMProblem, moments: Moments, models: Sequence[str], exact: bool) -> Structure:
     """The best structure found: a partition under the quick models, then refined under all."""
-    quick, full = Scorer(problem, moments, quick_among(models)), Scorer(problem, moments, models)
+    quick, full = (
+        BlockScorer(problem, moments, quick_among(models)),
+        BlockScorer(problem, moments, models),
+    )
     alone = singletons(quick.size)
     if exact and quick.size <= EXACT_UP_TO:
         groups = exact_partition(full if quick.size <= 8 else quick)

@@ -8,14 +8,14 @@ import numpy as np
 from mapmix.arrays import Bools, Floats
 from mapmix.data.screening import ColumnScreen, screen_columns
 from mapmix.data.table import Table
-from mapmix.inference.em.state import Floor
+from mapmix.inference.em.steps.state import Floor
 
 FINEST_STEP, COARSE_STEP = 1e-7, 0.05  # as fractions of a column's spread
 NARROWEST = 1e-140  # a smaller standard deviation cannot be squared
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class ScaledTable:
     """``values`` are (table[used][:, kept] - centre) / scale, perhaps with copies merged."""
 
     table: Table
@@ -35,7 +35,9 @@ class Prepared:
         return -float(self.weights @ ~np.isnan(self.values) @ np.log(self.scale))
 
 
-def prepare(table: Table, weights: Floats, standardize: bool, merge_copies: bool) -> Prepared:
+def scale_table(
+    table: Table, weights: Floats, standardize: bool, merge_copies: bool
+) -> ScaledTable:
     used = weights > 0
     values = table.values if used.all() else table.values[used]
     if np.isnan(values).all():
@@ -66,13 +68,15 @@ def prepare(table: Table, weights: Floats, standardize: bool, merge_copies: bool
     step = np.where(coarse, step, np.minimum(step, scale * _residual_deviations(values) / 4))
     floor = Floor((np.maximum(step, FINEST_STEP * spread) / scale) ** 2 / (2 * math.pi), coarse)
     copies = _copies(weights, n_levels)
-    return Prepared(table, used, screen, standardize, values, weights, centre, scale, floor, copies)
+    return ScaledTable(
+        table, used, screen, standardize, values, weights, centre, scale, floor, copies
+    )
 
 
 def _residual_deviations(values: Floats) -> Floats:
     """Each column's standard deviation given the others; infinite if too few rows are complete."""
-    holes, size = np.isnan(values), values.shape[1]
-    rows = values[~holes.any(axis=1)] if holes.any() else values
+    missing, size = np.isnan(values), values.shape[1]
+    rows = values[~missing.any(axis=1)] if missing.any() else values
     if not 1 < size < len(rows) / 2:
         return np.full(size, np.inf)
     _, lengths, axes = np.linalg.svd(np.linalg.qr(rows - rows.mean(axis=0), mode="r"))
@@ -118,9 +122,9 @@ def _summarise(column: Floats) -> tuple[float, float, float, int]:
 
 
 def _standard_deviations(deviations: Floats, weights: Floats) -> Floats:
-    holes, totals = np.isnan(deviations), np.full(deviations.shape[1], weights.sum())
-    if holes.any():
-        deviations, totals = np.where(holes, 0.0, deviations), weights @ ~holes
+    missing, totals = np.isnan(deviations), np.full(deviations.shape[1], weights.sum())
+    if missing.any():
+        deviations, totals = np.where(missing, 0.0, deviations), weights @ ~missing
     return np.asarray(
         np.sqrt(weights @ deviations**2 / totals - (weights @ deviations / totals) ** 2)
     )

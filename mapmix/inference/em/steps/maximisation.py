@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.compiled.jit import inlined, inner
-from mapmix.inference.em import matrices
-from mapmix.inference.em.state import EQUAL, IDENTITY, VARIABLE, Floor, Gaussians
+from mapmix.inference.em.steps import matrices
+from mapmix.inference.em.steps.state import EQUAL, IDENTITY, VARIABLE, Floor, MixtureParameters
 
 COLD_STEPS, WARM_STEPS = 12, 2
 SETTLED = 1e-5  # a step that lowers the deviance of a row by less is the last
@@ -41,7 +41,7 @@ def fit_block(
     counts: Floats,
     scatter: Floats,
     floor: Floor,
-    gaussians: Gaussians,
+    mixture: MixtureParameters,
     work: Floats,
     warm: bool,
 ) -> float:
@@ -53,10 +53,10 @@ def fit_block(
         counts,
         n_rows,
         scatter[:, own, own],
-        gaussians.covariances[:, own, own],
-        gaussians.whiteners[:, own, own],
-        gaussians.axes[:, own, own],
-        gaussians.variances[:, own],
+        mixture.covariances[:, own, own],
+        mixture.whiteners[:, own, own],
+        mixture.axes[:, own, own],
+        mixture.variances[:, own],
         work[:, own, own],
     )
     volume, shape, orientation = letters[0], letters[1], letters[2]
@@ -64,7 +64,7 @@ def fit_block(
         _reset_variances(block.variances)
     # Raising variances to the floor is the exact constrained step for EEI, VVI, EEE and VVV only.
     liftable = volume == shape and orientation in (IDENTITY, shape)
-    least, coarse, totals = floor.variances[own], floor.coarse[own], gaussians.log_determinants
+    least, coarse, totals = floor.variances[own], floor.coarse[own], mixture.log_determinants
     if orientation == IDENTITY:
         _fit_variances(volume, shape, block.scatter, counts, n_rows, block.variances)
         return _finish_diagonal(block, least, coarse, liftable, totals)
@@ -184,10 +184,10 @@ def _fit_axes(volume: int, shape: int, orientation: int, block: BlockView, warm:
     sharing = n_components if orientation == EQUAL else 1  # components with the same axes
     if not warm:
         for k in range(0, n_components, sharing):
-            group = slice(k, k + sharing)
-            matrices.pool(block.scatter[group], variances[group, 0], 1.0, projected[k])
-            matrices.diagonalise(projected[group], variances[group], axes[k])
-            _reset_variances(variances[group])
+            sharers = slice(k, k + sharing)
+            matrices.pool(block.scatter[sharers], variances[sharers, 0], 1.0, projected[k])
+            matrices.diagonalise(projected[sharers], variances[sharers], axes[k])
+            _reset_variances(variances[sharers])
     for k in range(n_components):
         row = block.covariances[k, 0]
         matrices.project(block.scatter[k], axes[k - k % sharing], projected[k], row)

@@ -7,8 +7,16 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
-from mapmix.inference.em.expectation import expect
-from mapmix.inference.em.state import TILE, Gaussians, Layout, Moments, Rows, Scratch, empty_moments
+from mapmix.inference.em.steps.expectation import expect
+from mapmix.inference.em.steps.state import (
+    TILE,
+    BlockLayout,
+    MixtureParameters,
+    Moments,
+    Scratch,
+    TiledRows,
+    empty_moments,
+)
 from mapmix.models.covariance_structure import Structure
 
 
@@ -16,22 +24,22 @@ def _zeros(*shape: int) -> Floats:
     return aligned_zeros(math.prod(shape) // WIDTH).reshape(shape)
 
 
-def tile_rows(values: Floats, weights: Floats) -> tuple[Rows, Ints]:
-    """The tiles, in which rows with the same holes are adjacent, and each row's place in them."""
+def tile_rows(values: Floats, weights: Floats) -> tuple[TiledRows, Ints]:
+    """The tiles, in which rows that miss the same cells are adjacent, and each row's place."""
     n_rows, size = values.shape
     n_tiles = -(-n_rows // TILE)
-    holes, pattern, order = np.isnan(values), np.full(n_tiles * TILE, -1), np.arange(n_rows)
-    patterns, squares = holes[:0], np.zeros((size, size))
-    if holes.any():
-        incomplete = np.flatnonzero(holes.any(axis=1))
-        patterns, pattern[incomplete] = np.unique(holes[incomplete], axis=0, return_inverse=True)
+    missing, pattern, order = np.isnan(values), np.full(n_tiles * TILE, -1), np.arange(n_rows)
+    patterns, squares = missing[:0], np.zeros((size, size))
+    if missing.any():
+        incomplete = np.flatnonzero(missing.any(axis=1))
+        patterns, pattern[incomplete] = np.unique(missing[incomplete], axis=0, return_inverse=True)
         order = np.argsort(pattern[:n_rows], kind="stable")
         values, weights, pattern[:n_rows] = values[order], weights[order], pattern[order]
     else:
         squares = (values.T * weights) @ values
     padded_weights = np.zeros((n_tiles * TILE, 2))
     padded_weights[:n_rows, 0], padded_weights[:n_rows, 1] = weights, 1.0
-    rows = Rows(
+    rows = TiledRows(
         _in_tiles(values),
         _in_tiles(padded_weights),
         float(weights.sum()),
@@ -56,7 +64,7 @@ def encode_models(models: list[str]) -> Ints:
 
 
 @lru_cache(maxsize=256)
-def layout_of(structure: Structure) -> Layout:
+def layout_of(structure: Structure) -> BlockLayout:
     order: list[int] = []
     bounds, first = [0], []
     for block in structure:
@@ -64,13 +72,13 @@ def layout_of(structure: Structure) -> Layout:
         first += [j if block.is_diagonal else bounds[-1] for j in range(bounds[-1], len(order))]
         bounds.append(len(order))
     letters = encode_models([block.letters for block in structure])
-    return Layout(np.array(order), np.array(bounds), letters, np.array(first))
+    return BlockLayout(np.array(order), np.array(bounds), letters, np.array(first))
 
 
-def scratch_for(rows: Rows, n_components: int, summed_from: Ints) -> Scratch:
+def scratch_for(rows: TiledRows, n_components: int, summed_from: Ints) -> Scratch:
     size = len(summed_from)
     n_products = size * (size + 1) // 2 - int(summed_from.sum())
-    most_holes = rows.patterns.sum(axis=1).max() if len(rows.patterns) else 0
+    most_missing = rows.patterns.sum(axis=1).max() if len(rows.patterns) else 0
     return Scratch(
         _zeros(n_components, size, TILE),
         _zeros(n_components + 1, TILE),
@@ -78,27 +86,31 @@ def scratch_for(rows: Rows, n_components: int, summed_from: Ints) -> Scratch:
         np.zeros((n_components, size, size)),
         np.empty((n_components, size + 1)),
         np.empty(size + 1, dtype=np.int64),
-        np.empty((TILE + 1, n_components, most_holes, most_holes)),
+        np.empty((TILE + 1, n_components, most_missing, most_missing)),
     )
 
 
-def full_moments(rows: Rows, layout: Layout, gaussians: Gaussians) -> Moments:
+def full_moments(rows: TiledRows, layout: BlockLayout, mixture: MixtureParameters) -> Moments:
     """Moments with whole scatter matrices, in the table's order: a start for any structure."""
-    moments = _one_pass(rows, layout, np.zeros_like(layout.first), gaussians, np.empty((0, 0, 0)))
+    moments = _one_pass(rows, layout, np.zeros_like(layout.first), mixture, np.empty((0, 0, 0)))
     return moments.take(np.argsort(layout.order))
 
 
-def evaluate(rows: Rows, layout: Layout, gaussians: Gaussians) -> Floats:
+def evaluate(rows: TiledRows, layout: BlockLayout, mixture: MixtureParameters) -> Floats:
     """For each place in the tiles, the K responsibilities and then the log density."""
-    by_row = np.empty((len(rows.tiles), len(gaussians.means) + 1, TILE))
-    _one_pass(rows, layout, np.arange(len(layout.first)), gaussians, by_row)
+    by_row = np.empty((len(rows.tiles), len(mixture.means) + 1, TILE))
+    _one_pass(rows, layout, np.arange(len(layout.first)), mixture, by_row)
     return by_row.transpose(0, 2, 1).reshape(-1, by_row.shape[1])
 
 
 def _one_pass(
-    rows: Rows, layout: Layout, summed_from: Ints, gaussians: Gaussians, by_row: Floats
+    rows: TiledRows,
+    layout: BlockLayout,
+    summed_from: Ints,
+    mixture: MixtureParameters,
+    by_row: Floats,
 ) -> Moments:
-    moments = empty_moments(*gaussians.means.shape)
-    scratch = scratch_for(rows, len(gaussians.means), summed_from)
-    expect(rows, layout, summed_from, gaussians, False, scratch, moments, by_row)
+    moments = empty_moments(*mixture.means.shape)
+    scratch = scratch_for(rows, len(mixture.means), summed_from)
+    expect(rows, layout, summed_from, mixture, False, scratch, moments, by_row)
     return moments

@@ -22,9 +22,16 @@ from mapmix.compiled.lanes import (
     skip,
     where,
 )
-from mapmix.inference.em import matrices, missing, pooled, strips
-from mapmix.inference.em.state import TILE, Gaussians, Layout, Moments, Rows, Scratch
-from mapmix.inference.em.strips import LENGTH
+from mapmix.inference.em.steps import matrices, missing, pooled, strips
+from mapmix.inference.em.steps.state import (
+    TILE,
+    BlockLayout,
+    MixtureParameters,
+    Moments,
+    Scratch,
+    TiledRows,
+)
+from mapmix.inference.em.steps.strips import LENGTH
 
 NEGLIGIBLE = -60.0  # a log responsibility below this counts as none
 LOWEST = -1e300
@@ -32,10 +39,10 @@ LOWEST = -1e300
 
 @compiled
 def expect(
-    rows: Rows,
-    layout: Layout,
+    rows: TiledRows,
+    layout: BlockLayout,
     summed_from: Ints,
-    gaussians: Gaussians,
+    mixture: MixtureParameters,
     shared: bool,
     scratch: Scratch,
     moments: Moments,
@@ -47,26 +54,26 @@ def expect(
     have one covariance, so that only the pooled scatter matters. ``by_row`` is empty, or of shape
     (tile, K + 1, TILE) to receive the responsibilities and then the log density.
     """
-    n_components, size = gaussians.means.shape
-    has_holes = len(rows.patterns) > 0
+    n_components, size = mixture.means.shape
+    incomplete = len(rows.patterns) > 0
     _clear(summed_from, scratch, moments)
-    _set_precisions(layout, gaussians, n_components if has_holes else int(shared), scratch)
+    _set_precisions(layout, mixture, n_components if incomplete else int(shared), scratch)
     squares, linear = 0.0, False
-    if shared and not has_holes:
-        squares = pooled.prepare(rows, layout, gaussians, scratch)
+    if shared and not incomplete:
+        squares = pooled.prepare(rows, layout, mixture, scratch)
         linear = squares < pooled.SAFE_SQUARE * rows.total_weight
     log_likelihood = log_certainty = broadcast(0.0)
     for index in range(len(rows.tiles)):
         tile = skip(as_lanes(rows.tiles), index * size * LENGTH)
         weights = skip(as_lanes(rows.weights), 2 * index * LENGTH)
-        _start_scores(gaussians, scratch)
+        _start_scores(mixture, scratch)
         if linear:
             pooled.add_linear_scores(tile, layout, scratch)
         else:
-            _centre(tile, layout.order, gaussians.means, scratch.centred)
-            if has_holes:
+            _centre(tile, layout.order, mixture.means, scratch.centred)
+            if incomplete:
                 missing.complete_tile(rows, index, layout, scratch)
-            _subtract_distances(layout.first, gaussians.whiteners, scratch.centred, scratch.scores)
+            _subtract_distances(layout.first, mixture.whiteners, scratch.centred, scratch.scores)
         for lanes in range(LENGTH):
             peak, log_total = _normalise(skip(as_lanes(scratch.scores), lanes), n_components)
             log_likelihood += weights[lanes] * (peak + log_total)
@@ -77,9 +84,9 @@ def expect(
                 for row in range(TILE):
                     by_row[index, k, row] = scratch.scores[k, row]
         _accumulate(tile, weights, layout.order, summed_from, linear, scratch)
-        if has_holes:
-            missing.add_hole_covariances(rows, index, layout, scratch, moments.scatter)
-    _collect(summed_from, gaussians.means, linear, scratch, moments)
+        if incomplete:
+            missing.add_conditional_covariances(rows, index, layout, scratch, moments.scatter)
+    _collect(summed_from, mixture.means, linear, scratch, moments)
     if linear:
         pooled.share_scatter(rows.squares, layout, rows.total_weight, moments)
     return _total(log_likelihood) - (squares / 2 if linear else 0.0), _total(log_certainty)
@@ -101,22 +108,24 @@ def _clear(summed_from: Ints, scratch: Scratch, moments: Moments) -> None:
 
 
 @inlined
-def _set_precisions(layout: Layout, gaussians: Gaussians, how_many: int, scratch: Scratch) -> None:
+def _set_precisions(
+    layout: BlockLayout, mixture: MixtureParameters, how_many: int, scratch: Scratch
+) -> None:
     for k in range(how_many):
         stop = len(layout.first)
         while stop > 0:
             own = slice(layout.first[stop - 1], stop)
             matrices.invert_whitened(
-                gaussians.whiteners[k, own, own], scratch.precisions[k, own, own]
+                mixture.whiteners[k, own, own], scratch.precisions[k, own, own]
             )
             stop = layout.first[stop - 1]
 
 
 @inlined
-def _start_scores(gaussians: Gaussians, scratch: Scratch) -> None:
-    constant = gaussians.means.shape[1] * math.log(2 * math.pi)
-    for k in range(len(gaussians.means)):
-        start = gaussians.log_weights[k] - (constant + gaussians.log_determinants[k]) / 2
+def _start_scores(mixture: MixtureParameters, scratch: Scratch) -> None:
+    constant = mixture.means.shape[1] * math.log(2 * math.pi)
+    for k in range(len(mixture.means)):
+        start = mixture.log_weights[k] - (constant + mixture.log_determinants[k]) / 2
         strips.store(as_lanes(scratch.scores), k, strips.filled(start))
 
 

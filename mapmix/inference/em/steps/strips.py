@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from mapmix.compiled.jit import inlined
 from mapmix.compiled.lanes import WIDTH, LaneArray, Lanes, broadcast
-from mapmix.inference.em.state import TILE
+from mapmix.inference.em.steps.state import TILE
 
 Strip: TypeAlias = Any
 LENGTH = TILE // WIDTH

@@ -5,9 +5,16 @@ from typing import NamedTuple
 
 from mapmix.arrays import Floats
 from mapmix.compiled.jit import compiled, inlined
-from mapmix.inference.em.expectation import expect
-from mapmix.inference.em.maximisation import fit_block
-from mapmix.inference.em.state import Floor, Gaussians, Layout, Moments, Rows, Scratch
+from mapmix.inference.em.steps.expectation import expect
+from mapmix.inference.em.steps.maximisation import fit_block
+from mapmix.inference.em.steps.state import (
+    BlockLayout,
+    Floor,
+    MixtureParameters,
+    Moments,
+    Scratch,
+    TiledRows,
+)
 
 EMPTY = 1e-6  # a component with less support than this has vanished
 PATIENCE = 20  # a run is given up if this many times its last gain would not reach its rival
@@ -23,19 +30,19 @@ class Stopping(NamedTuple):
 
 @compiled
 def iterate(
-    rows: Rows,
-    layout: Layout,
+    rows: TiledRows,
+    layout: BlockLayout,
     floor: Floor,
     equal_weights: bool,
     shared: bool,
     warm: bool,
     stopping: Stopping,
     moments: Moments,
-    gaussians: Gaussians,
+    mixture: MixtureParameters,
     scratch: Scratch,
     work: Floats,
 ) -> tuple[float, float, int, bool]:
-    """Alternate M and E from ``moments``, updating them and ``gaussians``.
+    """Alternate M and E from ``moments``, updating them and ``mixture``.
 
     Returns the log likelihood (NaN on collapse), the sum of log largest responsibilities, the
     number of iterations, and whether they converged.
@@ -43,19 +50,19 @@ def iterate(
     log_likelihood, log_certainty = -math.inf, 0.0
     counts, scatter = moments.counts, moments.scatter
     for done in range(1, stopping.max_iter + 1):
-        deviance = 0.0 if _fit_weights_and_means(equal_weights, moments, gaussians) else math.nan
+        deviance = 0.0 if _fit_weights_and_means(equal_weights, moments, mixture) else math.nan
         for block in range(len(layout.letters)):
             letters = layout.letters[block]
             start, stop = layout.bounds[block], layout.bounds[block + 1]
             if math.isfinite(deviance):
                 deviance += fit_block(
-                    letters, start, stop, counts, scatter, floor, gaussians, work, warm or done > 1
+                    letters, start, stop, counts, scatter, floor, mixture, work, warm or done > 1
                 )
         if not math.isfinite(deviance):
             return math.nan, math.nan, done, False
         before = log_likelihood
         log_likelihood, log_certainty = expect(
-            rows, layout, layout.first, gaussians, shared, scratch, moments, work[:0]
+            rows, layout, layout.first, mixture, shared, scratch, moments, work[:0]
         )
         gain = log_likelihood - before
         if abs(gain) < stopping.tol * rows.total_weight:
@@ -66,7 +73,9 @@ def iterate(
 
 
 @inlined
-def _fit_weights_and_means(equal_weights: bool, moments: Moments, gaussians: Gaussians) -> bool:
+def _fit_weights_and_means(
+    equal_weights: bool, moments: Moments, mixture: MixtureParameters
+) -> bool:
     """Also clears the log determinants, to which each block adds. False if a component is empty."""
     n_components, size = moments.means.shape
     n_rows = 0.0
@@ -76,7 +85,7 @@ def _fit_weights_and_means(equal_weights: bool, moments: Moments, gaussians: Gau
         n_rows += moments.counts[k]
     for k in range(n_components):
         weight = 1 / n_components if equal_weights else moments.counts[k] / n_rows
-        gaussians.log_weights[k], gaussians.log_determinants[k] = math.log(weight), 0.0
+        mixture.log_weights[k], mixture.log_determinants[k] = math.log(weight), 0.0
         for j in range(size):
-            gaussians.means[k, j] = moments.means[k, j]
+            mixture.means[k, j] = moments.means[k, j]
     return True

@@ -6,8 +6,8 @@ import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.compiled.jit import compiled
-from mapmix.inference.em.maximisation import fit_block
-from mapmix.inference.em.state import Floor, Gaussians, Moments
+from mapmix.inference.em.steps.maximisation import fit_block
+from mapmix.inference.em.steps.state import Floor, MixtureParameters, Moments
 
 
 @compiled
@@ -17,14 +17,14 @@ def fill_deviances(
     wanted: Bools,
     moments: Moments,
     floor: Floor,
-    scratch: tuple[Ints, Floats, Floor, Gaussians, Floats],
+    scratch: tuple[Ints, Floats, Floor, MixtureParameters, Floats],
     deviances: Floats,
 ) -> None:
     """Set deviances[s, m], where wanted, for the columns members[s] under model m.
 
     ``letters[0]`` spells the models for a single variable, and ``letters[1]`` for more.
     """
-    columns, scatter, own_floor, gaussians, work = scratch
+    columns, scatter, own_floor, mixture, work = scratch
     counts = moments.counts
     # Numba would compile fit_block again for plain constants.
     start, warm = int(np.int64(0)), bool(np.bool_(False))
@@ -44,7 +44,7 @@ def fill_deviances(
             if wanted[subset, model]:
                 own = letters[min(size - 1, 1), model]
                 deviances[subset, model] = fit_block(
-                    own, start, size, counts, scatter, own_floor, gaussians, work, warm
+                    own, start, size, counts, scatter, own_floor, mixture, work, warm
                 )
 
 

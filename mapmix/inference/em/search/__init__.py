@@ -1,0 +1,1 @@
+"""Which models to fit and from where: the number of components, the blocks, and the starts."""

@@ -1,0 +1,1 @@
+"""One run of EM, compiled: expectation and maximisation in turn, over tiles of rows."""
