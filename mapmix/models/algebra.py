@@ -58,8 +58,8 @@ class Algebra:
         """v' (L L')^-1 v for each row v, with one L for all or one for each."""
         return (forward_substitute(factors, vectors) ** 2).sum(axis=-1)
 
-    def opaque(self, function: Callable[..., float], *arguments: Any) -> Any:
-        """A number that only Python can compute. To PyMC it has no gradient."""
+    def opaque(self, function: Callable[..., Any], *arguments: Any, ndim: int = 0) -> Any:
+        """A value that only Python can compute. To PyMC it has no gradient."""
         return function(*arguments)
 
 

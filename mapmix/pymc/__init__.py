@@ -26,11 +26,17 @@ from mapmix.inference.mcmc.learning import prepare
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
 from mapmix.models.priors.partition_priors import PartitionPrior
+from mapmix.pymc import likelihood as likelihood
+from mapmix.pymc.checks import check_label_free_quantities
 from mapmix.pymc.components import Collapsed as Collapsed
 from mapmix.pymc.parameters import named_distribution
 from mapmix.pymc.partitions import RandomPartition as RandomPartition
 from mapmix.pymc.step import CollapsedGibbs as CollapsedGibbs
 from mapmix.pymc.symbolic_algebra import SYMBOLIC
+
+# Importing any part of this package runs this. Without it, labels would silently get Metropolis.
+pm.step_methods.STEP_METHODS.append(CollapsedGibbs)
+check_label_free_quantities()
 
 
 def to_pymc(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from pymc.sampling import mcmc
 
 from mapmix.inference.mcmc.chain import QUANTITIES
+from mapmix.pymc.partitions import PartitionRV
 
 
 def check_label_free_quantities() -> None:
@@ -21,13 +22,14 @@ def check_label_free_quantities() -> None:
 
     @wraps(original)
     def run_convergence_checks(idata: Any, model: Any) -> Any:
-        from mapmix.pymc.partitions import PartitionRV
-
         names = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, PartitionRV)]
         if not names or not all(q in idata.get("sample_stats", ()) for q in QUANTITIES):
             return original(idata, model)
-        with np.errstate(invalid="ignore", divide="ignore"):  # a constant has no R-hat
-            return original(_without_labels(idata, names), model)
+        view = _without_labels(idata, names)
+        if not any(rv.name in view["posterior"] for rv in model.free_RVs):
+            return []
+        with np.errstate(invalid="ignore", divide="ignore"):  # a stuck chain has no variance
+            return original(view, model)
 
     mcmc.run_convergence_checks = run_convergence_checks
 
@@ -36,10 +38,14 @@ def _without_labels(idata: Any, names: list[str]) -> Any:
     """A copy in which the step's statistics stand in for the labels."""
     posterior, stats = (_dataset(idata[group]) for group in ("posterior", "sample_stats"))
     # Rounded, since a chain that rightly keeps one partition still varies in the last digits.
-    quantities = stats[list(QUANTITIES)].to_dataarray("quantity").round(6)
-    quantities = quantities.transpose("chain", "draw", ...)
+    rounded = stats[list(QUANTITIES)].round(6)
+    # A constant's R-hat is NaN, which in PyMC's maximum would hide every other variable's.
+    varying = rounded[[name for name in QUANTITIES if np.ptp(rounded[name].values) > 0]]
+    posterior = posterior.drop_vars(names, errors="ignore")
+    if varying:
+        posterior[names[0]] = varying.to_dataarray("quantity").transpose("chain", "draw", ...)
     view = idata.copy()
-    view["posterior"] = posterior.assign(dict.fromkeys(names, quantities))
+    view["posterior"] = posterior
     return view
 
 

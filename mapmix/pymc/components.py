@@ -1,7 +1,4 @@
-"""Any family as an observed PyMC distribution, with the clusters' parameters integrated out.
-
-logp(X | labels, hyperparameters) = the sum over clusters of log f_k, by the family's ``formula``
-"""
+"""Any family as an observed PyMC distribution, with the clusters' parameters integrated out."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,19 +8,19 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point
 from pymc.distributions.shape_utils import convert_shape
-from pymc.logprob.abstract import _logprob
-from pytensor.compile import SharedVariable, optdb
-from pytensor.graph.basic import Constant, Variable
+from pymc.pytensorf import extract_obs_data
+from pytensor.compile import optdb
+from pytensor.graph.basic import Variable
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RNGConsumerOp
 
 from mapmix.data.table import Table, as_labels, as_table
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture
+from mapmix.pymc.callers import model_in_call_of
 from mapmix.pymc.parameters import Given, Template, TemplateRV, starting_value
-from mapmix.pymc.symbolic_algebra import SYMBOLIC
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +33,34 @@ class ComponentTemplate(Template):
 
 
 class CollapsedRV(TemplateRV):
-    """Inputs: the labels, the rows observed (perhaps none), then the family's real fields."""
+    """Inputs: the labels, then the family's real fields."""
 
-    __props__ = (*TemplateRV.__props__, "posterior")
+    __props__ = (*TemplateRV.__props__, "keeps_labels")
     __str__ = TemplateRV.__str__  # or PyTensor would write one from the properties
 
-    def __init__(self, posterior: bool = False, **properties: Any) -> None:
+    def __init__(self, keeps_labels: bool = False, **properties: Any) -> None:
         super().__init__(**properties)
-        self.posterior = posterior
+        self.keeps_labels = keeps_labels  # they come from a trace or are fixed, and are not drawn
+
+    def variable_in(self, rvs: list[Any]) -> Any:
+        ours = (rv for rv in rvs if getattr(rv.owner.op, "template", None) is self.template)
+        return next(ours, None)
 
     def _supp_shape_from_params(self, dist_params: Any, param_shapes: Any = None) -> Any:
         n_rows = param_shapes[0][-1] if param_shapes else dist_params[0].shape[-1]
         return (n_rows, len(self.template.columns))[: self.ndim_supp]
 
-    def simulate(self, rng: np.random.Generator, labels: Any, observed: Any, *values: Any) -> Any:
-        labels = as_labels(labels)
-        seen = self.template.table(observed if self.posterior else observed[:0]).values
+    def simulate(self, rng: np.random.Generator, labels: Any, *values: Any) -> Any:
+        """A trace holds no cluster's parameters, so they are drawn here.
+
+        They come from their posterior when the observed rows are being replicated under the labels
+        that go with them, and otherwise from the prior.
+        """
+        labels, seen = as_labels(labels), np.empty((0, len(self.template.columns)))
+        model = self.keeps_labels and model_in_call_of(pm.sample_posterior_predictive)
+        if model and (rv := self.variable_in(model.observed_RVs)) is not None:
+            seen = self.template.table(extract_obs_data(model.rvs_to_values[rv])).values
+            labels = as_labels(labels, len(seen))
         component = self.template.with_numbers(values)
         densities = component.draw_parameters(seen, labels[: len(seen)], labels.max() + 1, rng)
         rows = densities.simulate(labels, rng)
@@ -93,27 +102,20 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
         if labels.ndim != 1 or "int" not in labels.dtype:
             raise ValueError("labels must be a vector of whole numbers, with one entry a row")
         if data is None:
-            table, observed, ndim = _unobserved(n_columns, shape)
+            table, ndim = _unobserved(n_columns, shape)
         else:
-            table, observed, ndim = _observed(data, given.example)
+            data = starting_value(data) if isinstance(data, Variable) else data
+            table, ndim = as_table(data, given.example), 1 if np.ndim(data) == 1 else 2
             if (n_labels := len(starting_value(labels))) != len(table.values):
                 raise ValueError(f"there are {n_labels} labels for {len(table.values)} rows")
         full = given.example.for_table(table)
         Mixture(full).require_hyperparameters()
         template = ComponentTemplate(full, table.columns)
-        inputs = [labels, observed, *given.tensors(full)]
+        inputs = [labels, *given.tensors(full)]
         return CollapsedRV.variable(inputs, ndim, rng, template=template, dtype="float64")
 
 
-def _observed(data: Any, component: Component) -> tuple[Table, Any, int]:
-    """The table, the same as a tensor, and the number of dimensions that the user gave it."""
-    if isinstance(data, Variable):
-        return as_table(starting_value(data)), data, data.ndim
-    table = as_table(data, component)
-    return table, pt.constant(table.values), 1 if np.ndim(data) == 1 else 2
-
-
-def _unobserved(n_columns: int | None, shape: Any) -> tuple[Table, Any, int]:
+def _unobserved(n_columns: int | None, shape: Any) -> tuple[Table, int]:
     if n_columns is None and shape is None:
         raise ValueError("give observed=, or else n_columns=")
     widths = convert_shape(shape)[1:] if n_columns is None else (n_columns,)
@@ -121,22 +123,7 @@ def _unobserved(n_columns: int | None, shape: Any) -> tuple[Table, Any, int]:
         raise ValueError("the shape must be (row,) or (row, column)")
     width = int(starting_value(pt.as_tensor(widths[0]))) if widths else 1
     table = as_table(np.full((1, whole_number("n_columns", width)), np.nan), allow_missing=True)
-    return table, pt.constant(table.values[:0]), 1 + len(widths)
-
-
-@_logprob.register(CollapsedRV)  # type: ignore[untyped-decorator]
-def _logp(op: CollapsedRV, values: Any, rng: Any, size: Any, *inputs: Any, **_: Any) -> Any:
-    [X], (labels, _observed_rows, *fields) = values, inputs
-    if X.ndim != op.ndim_supp:
-        raise ValueError(f"{op} scores one table of {op.ndim_supp} dimension(s) at a time")
-    X = pt.cast(X if X.ndim == 2 else X[:, None], "float64")
-    X = pt.specify_shape(X, (None, len(op.template.columns)))
-    # Formulas assume no empty cluster, which labels from pm.Categorical, say, may leave.
-    labels = labels - labels.min()
-    labels = (pt.cumsum(pt.cast(SYMBOLIC.sizes(labels) > 0, "int64")) - 1)[labels]
-    component = op.template.with_tensors(fields)
-    logp = component.formula(X, labels, SYMBOLIC, **component.hyperparameters).sum()
-    return pt.switch(pt.isnan(logp), -np.inf, logp)
+    return table, 1 + len(widths)
 
 
 @_support_point.register(CollapsedRV)  # type: ignore[untyped-decorator]
@@ -145,25 +132,14 @@ def _a_draw(op: CollapsedRV, rv: Any, *_: Any) -> Any:
 
 
 @node_rewriter([CollapsedRV])  # type: ignore[untyped-decorator]
-def _condition_on_observed_rows(fgraph: Any, node: Any) -> Any:
-    """Make ``pm.sample_posterior_predictive`` draw clusters' parameters from their posterior.
-
-    A trace does not hold those parameters, so they must be drawn here: from the prior when
-    simulating forwards, and given the observed rows when replaying a trace. A replay is known by
-    its graph, in which no label is drawn and some input is an argument of the compiled function.
-    """
-    op, inputs = node.op, node.op.dist_params(node)
-    drawn = any(v.owner and isinstance(v.owner.op, RNGConsumerOp) for v in ancestors(inputs[:1]))
-    replayed = any(not isinstance(v, Constant | SharedVariable) for v in graph_inputs(inputs))
-    if op.posterior or drawn or not replayed:
+def _note_kept_labels(fgraph: Any, node: Any) -> Any:
+    """Only the graph that is compiled shows whether the labels are drawn in it."""
+    op, upstream = node.op, ancestors(node.op.dist_params(node)[:1])
+    if op.keeps_labels or any(v.owner and isinstance(v.owner.op, RNGConsumerOp) for v in upstream):
         return None
-    return type(op)(**op._props_dict() | {"posterior": True}).make_node(*node.inputs).outputs
+    return type(op)(**op._props_dict() | {"keeps_labels": True}).make_node(*node.inputs).outputs
 
 
 optdb.register(
-    "mapmix_condition_on_observed_rows",
-    in2out(_condition_on_observed_rows),
-    "fast_run",
-    "fast_compile",
-    position=0.05,
+    "mapmix_note_kept_labels", in2out(_note_kept_labels), "fast_run", "fast_compile", position=0.05
 )

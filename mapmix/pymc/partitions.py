@@ -15,7 +15,11 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import _support_point
 from pymc.distributions.shape_utils import convert_shape
 from pymc.logprob.abstract import _logprob
-from pytensor.graph.basic import Variable
+from pymc.smc.kernels import SMC_KERNEL
+from pytensor.compile import SharedVariable, optdb
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.graph.traversal import graph_inputs
 
 from mapmix.arrays import Ints
 from mapmix.data.table import as_labels
@@ -27,8 +31,9 @@ from mapmix.models.priors.partition_priors import (
     PartitionPrior,
     PitmanYor,
 )
+from mapmix.pymc.callers import model_in_call_of
 from mapmix.pymc.parameters import Given, Template, TemplateRV
-from mapmix.pymc.symbolic_algebra import SYMBOLIC
+from mapmix.pymc.symbolic_algebra import SYMBOLIC, Opaque, renumbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,22 +92,40 @@ def _logp(
     [labels] = values
     if labels.ndim != 1:
         raise ValueError(f"{op} scores one vector of labels at a time")
-    n_rows = labels.shape[0]
-    safe = pt.clip(labels, 0, n_rows - 1)
-    sizes = SYMBOLIC.sizes(safe)
-    first_rows = _first_rows(safe)
-    in_order = pt.all(pt.eq(labels, safe)) & pt.all(sizes > 0) & pt.all(pt.diff(first_rows) > 0)
+    model = model_in_call_of(SMC_KERNEL.__init__)
+    if model and labels in model.value_vars:
+        raise ValueError(
+            "pm.sample_smc moves labels as if they were measurements, and its evidence is then "
+            "far off. Use pm.sample for draws, and mm.log_evidence(X, model) for the evidence"
+        )
+    n_rows, sizes = labels.shape[0], SYMBOLIC.sizes(renumbered(labels))
     prior = op.template.with_tensors(fields)
     log_v, s, conditions = _log_v(op.template.example, prior, n_rows, sizes.shape[0])
     cohesions = SYMBOLIC.log_rising(1 - s, pt.maximum(sizes - 1, 0))
-    logp = pt.switch(in_order, log_v + cohesions.sum(), -np.inf)
+    logp = pt.switch(SYMBOLIC.opaque(_in_order, labels), log_v + cohesions.sum(), -np.inf)
     return check_parameters(logp, *conditions, msg=f"the parameters of {op} are out of range")
 
 
-def _first_rows(labels: Any) -> Any:
-    """The row at which each label first appears. Of repeated writes, the last one stays."""
-    rows = pt.arange(labels.shape[0])
-    return pt.set_subtensor(pt.zeros(labels.max() + 1, "int64")[labels[::-1]], rows[::-1])
+def _in_order(labels: Ints) -> bool:
+    return np.array_equal(labels, as_labels(labels))
+
+
+@node_rewriter([Opaque])  # type: ignore[untyped-decorator]
+def _allow_any_numbering(fgraph: Any, node: Any) -> Any:
+    """A step for other variables holds the labels in shared memory, and needs only the partition.
+
+    It may run before our own step has renumbered the user's initial labels.
+    """
+    sources = [v for v in graph_inputs(node.inputs) if not isinstance(v, Constant)]
+    held = sources and all(isinstance(v, SharedVariable) for v in sources)
+    if node.op.function is _in_order and held:
+        return [pt.constant(1.0, dtype="float64")]
+    return None
+
+
+optdb.register(
+    "mapmix_any_numbering", in2out(_allow_any_numbering), "fast_run", "fast_compile", position=-1
+)
 
 
 def _log_v(example: PartitionPrior, prior: Any, n: Any, k: Any) -> tuple[Any, Any, list[Any]]:

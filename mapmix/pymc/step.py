@@ -1,41 +1,25 @@
 """The PyMC step for labels: sweeps of ``mm.sample``'s kernel, at the current hyperparameters."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pymc.step_methods import STEP_METHODS
-from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
-from pymc.step_methods.state import dataclass_state
+from pymc.step_methods.compound import BlockedStep, Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
-from pytensor.graph.traversal import ancestors
 
-from mapmix.arrays import Floats, Ints
-from mapmix.data.table import Table, as_labels, as_table
+from mapmix.arrays import Ints
+from mapmix.data.table import as_labels
 from mapmix.inference.mcmc.chain import QUANTITIES, run_sweeps
 from mapmix.inference.mcmc.learning import prepare
 from mapmix.inference.mcmc.sampling import MOVES
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
-from mapmix.models.component import Component
-from mapmix.models.families.product import Product
-from mapmix.models.mixture import Mixture
-from mapmix.pymc.checks import check_label_free_quantities
-from mapmix.pymc.components import CollapsedRV
-from mapmix.pymc.parameters import starting_value
+from mapmix.pymc.conditional import Conditional
 from mapmix.pymc.partitions import PartitionRV
 
 # PyMC's own work for a draw takes about as long as visiting this many rows.
 ROWS_A_DRAW = 5000
 MOST_SWEEPS = 30
-
-
-@dataclass_state
-class CollapsedGibbsState(StepMethodState):  # type: ignore[misc]
-    started: bool
 
 
 class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
@@ -48,7 +32,6 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
     name = "collapsed_gibbs"
     default_blocked = False
     stats_dtypes_shapes: ClassVar[Any] = {name: (np.float64, []) for name in QUANTITIES}
-    _state_class = CollapsedGibbsState
 
     def __init__(
         self,
@@ -71,10 +54,26 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
             raise ValueError(f"moves must be one of {', '.join(map(repr, MOVES))}, not {moves!r}")
         self.sweeps = None if sweeps is None else whole_number("sweeps", sweeps)
         self.moves, self.rng = MOVES[moves], get_random_generator(rng)
-        self.conditional = _Conditional(model, labels, compile_kwargs or {})
+        self.conditional = Conditional(model, labels)
+        self.evaluate = model.compile_fn(
+            self.conditional.tensors,
+            inputs=model.value_vars,
+            on_unused_input="ignore",
+            **compile_kwargs or {},
+        )
         self.starts, self.started = labels.owner.op.template.starts, False
+        self._values: list[Any] = []
         # Meets any bad value, and compiles the kernel, once and before the chains' processes fork.
         self._sweep(initial_point or model.initial_point(), 0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickling would lose the partition's alignment in memory.
+        return vars(self) | {"_values": [], "_partition": None}
+
+    def setup_chain(self, rng: Any, *_: Any, **__: Any) -> None:
+        self.rng, self.started = get_random_generator(rng, copy=False), False
+
+    set_rng = setup_chain  # its name in PyMC 5
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Any:
@@ -98,107 +97,18 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
             return labels if chosen else self.starts[self.rng.integers(len(self.starts))]
         if labels.any():
             return labels
-        self.conditional.update(point)
-        return prepare(self.conditional.X, self.conditional.model, self.rng).starts[0]
+        table, model = self.conditional.at(self.evaluate(point))
+        return prepare(table.values, model, self.rng).starts[0]
 
     def _sweep(self, point: dict[str, Any], sweeps: int) -> Any:
-        partition = self.conditional.partition(point, point[self.vars[0].name])
-        return run_sweeps(partition, self.moves, sweeps, self.rng, stored=np.array([sweeps - 1]))
-
-
-class _Conditional:
-    """The mixture that the labels follow, given everything else in a PyMC model."""
-
-    X: Floats
-    model: Mixture
-
-    def __init__(self, model: Any, labels: Any, compile_kwargs: dict[str, Any]) -> None:
-        likelihoods = _likelihoods(model, labels)
-        self.prior = labels.owner.op.template
-        self.families = [rv.owner.op.template for rv in likelihoods]
-        groups = [_inputs(labels)[1:]]
-        groups += [[model.rvs_to_values[rv], *_inputs(rv)[2:]] for rv in likelihoods]
-        self.ends = np.cumsum([len(group) for group in groups])
-        tensors = model.replace_rvs_by_values([pt.as_tensor(v) for group in groups for v in group])
-        free = set(model.value_vars)
-        self.varying = [i for i, v in enumerate(tensors) if free & set(ancestors([v]))]
-        self.values = [
-            None if i in self.varying else starting_value(v) for i, v in enumerate(tensors)
-        ]
-        self.evaluate: Any = self.varying and model.compile_fn(
-            [tensors[i] for i in self.varying],
-            inputs=model.value_vars,
-            on_unused_input="ignore",
-            **compile_kwargs,
-        )
-        self._partition: Partition | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_partition": None}  # pickling would lose its memory alignment
-
-    def update(self, point: dict[str, Any]) -> None:
-        if self._partition is not None and not self.varying:
-            return
-        if self.varying:
-            for i, value in zip(self.varying, self.evaluate(point), strict=True):
-                self.values[i] = value
-        of_prior, *of_families = (self.values[a:b] for a, b in pairwise([0, *self.ends]))
-        tables, parts = [], []
-        for family, (X, *values) in zip(self.families, of_families, strict=True):
-            tables.append(as_table(family.table(X)))
-            parts.append(family.with_numbers(values).for_table(tables[-1]))
-        self.X = np.hstack([table.values for table in tables])
-        self.model = Mixture(_side_by_side(parts, tables), self.prior.with_numbers(of_prior))
-        self._partition = None
-
-    def partition(self, point: dict[str, Any], labels: Ints) -> Partition:
-        self.update(point)
-        if self._partition is None:
-            self._partition = Partition(self.X, self.model, as_labels(labels, len(self.X)))
-        else:
-            self._partition.assign(labels)
-        return self._partition
-
-
-def _side_by_side(parts: list[Component], tables: list[Table]) -> Component:
-    """Distributions that share their labels are independent given them, as in a Product."""
-    if len(parts) == 1:
-        return parts[0]
-    edges = np.cumsum([0, *(len(table.columns) for table in tables)])
-    positions = [range(first, last) for first, last in pairwise(edges)]
-    return Product(parts, groups=positions, positions=positions)
-
-
-def _inputs(rv: Any) -> Sequence[Any]:
-    return list(rv.owner.op.dist_params(rv.owner))
-
-
-def _likelihoods(model: Any, labels: Any) -> list[Any]:
-    """The collapsed distributions on these labels. Any other term that uses them is refused."""
-    others = [rv for rv in model.basic_RVs if rv is not labels]
-
-    def use_labels(tensors: Sequence[Any]) -> bool:
-        return labels in ancestors(tensors, blockers=others)
-
-    found = []
-    for term in (*others, *model.potentials):
-        inputs = list(term.owner.inputs) if term in others else [term]
-        if term in others and isinstance(term.owner.op, CollapsedRV) and inputs[2] is labels:
-            found.append(term)
-            del inputs[2]
-        if use_labels(inputs):
-            raise ValueError(
-                f"{term.name!r} depends on {labels.name!r} in a way that the collapsed step "
-                "cannot sample exactly. Labels may be used only, and unchanged, as the labels of "
-                "mapmix.pymc distributions, and in Deterministics that no density depends on."
+        values, labels = self.evaluate(point), point[self.vars[0].name]
+        if self._values and all(map(np.array_equal, values, self._values)):
+            self._partition.assign(as_labels(labels, self._partition.n_rows))
+        else:  # a hyperparameter has moved, or pm.set_data has changed the rows
+            table, model = self.conditional.at(values)
+            self._partition: Partition = Partition(
+                table.values, model, as_labels(labels, len(table.values))
             )
-    if not found:
-        raise ValueError(
-            f"no mapmix.pymc distribution has {labels.name!r} as its labels, so there is no "
-            "posterior to sample; pm.sample_prior_predictive draws from the prior"
-        )
-    return found
-
-
-STEP_METHODS.append(CollapsedGibbs)
-check_label_free_quantities()
+            self._values = values
+        stored = np.array([sweeps - 1])
+        return run_sweeps(self._partition, self.moves, sweeps, self.rng, stored=stored)

@@ -14,15 +14,16 @@ from mapmix.models.algebra import Algebra
 _STIRLING_FROM = 1e4
 
 
-class _PythonScalar(Op):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., float]) -> None:
-        self.function = function
+class Opaque(Op):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any], ndim: int) -> None:
+        self.function, self.ndim = function, ndim
 
     def __str__(self) -> str:
-        return "mapmix.PythonScalar"
+        return "mapmix.Opaque"
 
     def make_node(self, *inputs: Any) -> Any:
-        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dscalar()])
+        output = pt.tensor(dtype="float64", shape=(None,) * self.ndim)
+        return Apply(self, [pt.as_tensor(value) for value in inputs], [output])
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
         outputs[0][0] = np.asarray(self.function(*inputs), dtype=float)
@@ -68,8 +69,14 @@ class SymbolicAlgebra(Algebra):
             solved = pt.linalg.solve_triangular(factors, vectors, lower=True, b_ndim=1)
         return (solved**2).sum(axis=-1)
 
-    def opaque(self, function: Callable[..., float], *arguments: Any) -> Any:
-        return _PythonScalar(function)(*arguments)
+    def opaque(self, function: Callable[..., Any], *arguments: Any, ndim: int = 0) -> Any:
+        return Opaque(function, ndim)(*arguments)
 
 
 SYMBOLIC = SymbolicAlgebra()
+
+
+def renumbered(labels: Any) -> Any:
+    """0, 1, 2, ... with no gap, as formulas assume. Labels from pm.Categorical, say, leave gaps."""
+    labels = labels - labels.min()
+    return (pt.cumsum(pt.cast(SYMBOLIC.sizes(labels) > 0, "int64")) - 1)[labels]

@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytest
 from enumeration import (
     all_partitions,
@@ -21,17 +20,10 @@ from scipy import special, stats
 import mapmix as mm
 import mapmix.pymc as mp
 from mapmix.inference.state import partition
-from mapmix.pymc import step as pymc_step
+from mapmix.pymc.conditional import Conditional
 
 slow = pytest.mark.slow
 NIW = mm.Mixture(components(2)["NIW"])
-
-
-@pytest.fixture(autouse=True)
-def _compile_only_in_slow_tests(request):
-    mode = pytensor.config.mode if request.node.get_closest_marker("slow") else "FAST_COMPILE"
-    with pytensor.config.change_flags(mode=mode):
-        yield
 
 
 def sample(model, draws=5000, **options):
@@ -124,13 +116,13 @@ def test_a_hyperprior_under_nuts_matches_enumeration_with_quadrature(case):
 
 @slow
 def test_the_check_catches_a_step_that_keeps_stale_hyperparameters(monkeypatch):
-    update = pymc_step._Conditional.update
+    at, first = Conditional.at, []
 
-    def only_once(self, point):
-        if self._partition is None:
-            update(self, point)
+    def only_once(self, values):
+        first.append(values)
+        return at(self, first[0])
 
-    monkeypatch.setattr(pymc_step._Conditional, "update", only_once)
+    monkeypatch.setattr(Conditional, "at", only_once)
     assert max(hyperprior_errors("alpha")) > 1
 
 
@@ -220,7 +212,7 @@ def test_convergence_checks_still_catch_chains_that_disagree(caplog):
     starts = [{"labels": np.repeat([0, 1], 50)}, {"labels": np.zeros(100, int)}]
     with built:
         step = mp.CollapsedGibbs([built["labels"]], moves="gibbs", sweeps=1)
-        step.started = True
+        step._start = lambda point: point["labels"]
     with caplog.at_level("INFO", "pymc"):
         sample(built, 200, chains=2, step=step, initvals=starts, compute_convergence_checks=True)
     assert "The rhat statistic is larger" in caplog.text

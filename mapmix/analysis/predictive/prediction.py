@@ -24,6 +24,7 @@ from mapmix.analysis.partitions.uncertainty import (
 from mapmix.analysis.predictive import seating
 from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.arrays import Floats, Seed
+from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
 
 _BATCH = 20_000  # rows whose densities under every drawn mixture are held at once
@@ -142,15 +143,21 @@ def log_likelihood(posterior: Any, *, draws: int | None = None, seed: Seed = 0) 
     chosen = (n_stored * np.arange(n_chains)[:, None] + kept).ravel()
     values, incomplete = np.empty((len(chosen), n_rows)), np.unique(posterior.imputed[:, 0])
     for terms, draw, partition in zip(values, chosen, fit.partitions(chosen), strict=True):
-        labels = fit.labels(draw)
-        sizes = np.bincount(labels)
-        alone, terms[:] = sizes[labels] == 1, _log_sum(partition.log_weights().T.copy())
-        for rows, n_others in ((alone, len(sizes) - 1), (~alone, len(sizes))):
-            if rows.any():
-                terms[rows] -= seating.log_total_weight(fit.prior, n_rows - 1, n_others)
+        terms[:] = leave_one_out_terms(partition)
         if len(incomplete):
             terms[incomplete] = _log_sum(_mixture_terms(fit, draw, fit.observed[incomplete], rng))
     return values.reshape(n_chains, len(kept), n_rows)
+
+
+def leave_one_out_terms(partition: Partition) -> Floats:
+    """Each row's Gibbs weights, summed, times V_n(K) / V_{n-1}(K), with K counted without it."""
+    labels, prior = partition.clusters.labels, partition.model.partition_prior
+    sizes = np.bincount(labels)
+    alone, terms = sizes[labels] == 1, _log_sum(partition.log_weights().T.copy())
+    for rows, n_others in ((alone, len(sizes) - 1), (~alone, len(sizes))):
+        if rows.any():
+            terms[rows] -= seating.log_total_weight(prior, len(labels) - 1, n_others)
+    return terms
 
 
 def _collapsed_terms(fit: Fit, rows: Floats, draws: int | None) -> Terms:
