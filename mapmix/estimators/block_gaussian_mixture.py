@@ -18,9 +18,9 @@ def _seed(random_state: Any) -> Any:
 
 
 class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
-    """A Gaussian mixture in which groups of columns are independent within each cluster.
+    """A Gaussian mixture in which blocks of columns are independent within each cluster.
 
-    It chooses the number of clusters, the groups and each group's covariance model by BIC. With
+    It chooses the number of clusters, the blocks and each block's covariance model by BIC. With
     ``blocks="single", standardize=False`` its models are mclust's. Missing cells are marginalised.
 
     Parameters
@@ -37,8 +37,9 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         independent of the columns' units. Results are in the data's own units either way.
     equal_weights : bool
         Whether all components have weight 1 / K.
-    criterion : "bic" or "icl"
-        ICL charges for overlap between components too.
+    criterion : "bic", "icl" or "plain-bic"
+        "bic" allows for copied rows, few rows, missing cells and thin components; "plain-bic" takes
+        the largest BIC found, whatever it is. "icl" is "bic" with a charge for overlap.
     init : labels or None
         Starting labels, which are then the only start.
     n_init : int
@@ -51,6 +52,8 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         Workers, as in joblib. The result does not depend on them.
     random_state : int, generator or None
         Seeds the random starts and ``sample``.
+    progress : bool
+        Whether a long search shows a progress bar.
 
     Attributes
     ----------
@@ -63,9 +66,9 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     log_likelihood_, n_parameters_, bic_, icl_
         BIC is 2 log L - k log n, so that larger is better.
     blocks_ : list of lists of int
-        The finest groups of columns that are independent within clusters.
+        The finest blocks of columns that are independent within clusters.
     structure_ : list of (columns, model)
-        The groups as fitted, each with its spectral model.
+        The blocks as fitted, each with its spectral model.
     constant_columns_, dependent_columns_ : list of int
         The columns set aside.
     notes_ : list of str
@@ -93,6 +96,7 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         max_iter: int = 1000,
         n_jobs: int | None = None,
         random_state: Any = None,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.blocks = blocks
@@ -106,6 +110,7 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit and select. A row of weight 2 counts as two copies of it."""

@@ -6,6 +6,7 @@ Subsets are numbered by their bits, and n members take 3^n / 6 steps. This finds
 of rows, the partition with the least expected loss, and EM's blocks of columns.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ def best_partition(scores: Floats, most_parts: int | None = None) -> list[Ints]:
     partition_subsets(recursion, scores, 1, len(scores) // 2)
     partition_subsets(recursion, scores, whole, whole + 1)
     sets = trace(recursion, int(recursion.best[:, whole].argmax()), whole)
-    return [members(part) for part in -np.diff(sets)]
+    return [members(larger - smaller) for larger, smaller in pairwise(sets)]
 
 
 def members(subset: int) -> Ints:

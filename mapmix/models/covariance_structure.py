@@ -24,7 +24,7 @@ UNIVARIATE_MODELS = ("E", "V")
 
 
 class Block(NamedTuple):
-    """A group of columns, by position, and its spectral model."""
+    """Some columns, by position, and their spectral model."""
 
     columns: tuple[int, ...]
     model: str
@@ -48,29 +48,14 @@ class Block(NamedTuple):
         volume, shape, orientation = (copies[letter] for letter in self.letters)
         return volume + shape * (size - 1) + orientation * size * (size - 1) // 2
 
-    def rows_needed(self, n_components: int) -> tuple[int, int]:
-        """Distinct rows needed in each component, and in all, for a fit that is not an accident.
-
-        p + 1 rows fix a p-dimensional covariance exactly, and among many rows some p + 1 lie almost
-        in a plane. Those make the spurious maxima of the likelihood, so two more are asked for.
-        """
-        size = len(self.columns)
-        in_all = 0 if self.is_diagonal else n_components + size + 2
-        if n_components == 1 or "V" not in self.letters:
-            return 0, in_all
-        own_directions = not self.is_diagonal and "V" in self.letters[1:]
-        return 3 + (size if own_directions else 1 if self.letters[1] == "V" else 0), in_all
-
 
 Structure = tuple[Block, ...]
 
 
 def make_structure(blocks: Iterable[tuple[Iterable[int], str]]) -> Structure:
     """The one spelling of a structure: sorted, and with one letter for a single variable."""
-    groups = [(tuple(sorted(map(int, columns))), model) for columns, model in blocks]
-    return tuple(
-        sorted(Block(cols, model if len(cols) > 1 else model[0]) for cols, model in groups)
-    )
+    pairs = [(tuple(sorted(map(int, columns))), model) for columns, model in blocks]
+    return tuple(sorted(Block(cols, model if len(cols) > 1 else model[0]) for cols, model in pairs))
 
 
 def count_parameters(structure: Structure, n_components: int, equal_weights: bool = False) -> int:

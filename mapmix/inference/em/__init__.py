@@ -1,5 +1,8 @@
 """Block-diagonal Gaussian mixtures, fitted by EM and selected by BIC.
 
-One fit:     rows -> expectation (with missing, pooled) <-> maximisation, looped in iterate.
-The search:  starts and block_search feed refine (one K) and search (all K); fit is the way in.
+fit        the way in: it reads the settings, scales the table, searches, and reports a result
+search/    which models to fit, and from where
+problem    one run of EM on the scaled table, scored as selection says
+selection  BIC, and each departure from it
+steps/     the compiled E and M steps
 """

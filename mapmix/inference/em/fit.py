@@ -12,10 +12,13 @@ from mapmix.inference.em.problem import EMProblem
 from mapmix.inference.em.reporting import report, report_identical_rows
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.em.scaling import ScaledTable, scale_table
-from mapmix.inference.em.search.components import search, search_from
-from mapmix.inference.em.search.rounds import Explorer
+from mapmix.inference.em.search.components import ModelSearch, search_from
+from mapmix.inference.em.search.rounds import Fitter
 from mapmix.inference.em.search.starts import moments_from_labels, prepare_starts, roughly_completed
+from mapmix.inference.em.search.workers import Workers
+from mapmix.inference.em.selection import CRITERIA, Criterion
 from mapmix.inference.em.steps.state import Moments
+from mapmix.models.arguments import whole_number
 
 
 def fit_block_mixture(
@@ -34,55 +37,60 @@ def fit_block_mixture(
     max_iter: int = 1000,
     n_jobs: int | None = None,
     seed: Seed = None,
+    progress: bool = False,
 ) -> BlockMixtureFit:
     """Fit Gaussian mixtures with block-diagonal covariances by EM, and choose among them.
 
-    The settings are those of ``BlockGaussianMixture``.
+    The settings are those of ``BlockGaussianMixture``. ``progress`` shows a bar for a long search.
 
     >>> from mapmix import datasets
     >>> fit_block_mixture(datasets.load("faithful"), blocks="single")
     <3 clusters, BIC -2314.3: EEE(eruptions, waiting)>
     """
-    if criterion not in ("bic", "icl"):
-        raise ValueError(f'criterion must be "bic" or "icl", not {criterion!r}')
-    stopping, counts = (
-        settings.read_stopping(tol, max_iter),
-        settings.read_n_components(n_components),
-    )
-    n_init = settings.read_count("n_init", n_init, 0)
-    table = as_table(X, allow_missing=True)
-    settings.check_size(max(counts or [1]), len(table.columns))
-    weights = settings.read_weights(sample_weight, len(table.values))
-    data = scale_table(table, weights, bool(standardize), merge_copies=init is None)
-    space = settings.read_model_space(blocks, covariance, table.columns, data.screen.kept)
-    n_distinct = max(1, len(data.values))
-    if counts and counts[0] > n_distinct:
-        raise ValueError(
-            f"n_components={counts[0]} exceeds the number of distinct rows, {n_distinct}"
+    if criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
+    stopping = settings.read_stopping(tol, max_iter)
+    counts, n_init = settings.read_n_components(n_components), whole_number("n_init", n_init, 0)
+    workers = Workers(n_jobs)
+
+    def fit() -> BlockMixtureFit:
+        table = as_table(X, allow_missing=True)
+        settings.check_size(max(counts or [1]), len(table.columns))
+        weights = settings.read_weights(sample_weight, len(table.values))
+        data = scale_table(table, weights, bool(standardize), merge_copies=init is None)
+        space = settings.read_model_space(blocks, covariance, table.columns, data.screen.kept)
+        possible = settings.possible_counts(counts, max(1, len(data.values)))
+        rule = Criterion(criterion, data.copies)
+        problem = EMProblem(
+            data.values, data.weights, data.floor, bool(equal_weights), rule, workers.cancelled
         )
-    if not data.screen.kept:
-        return report_identical_rows(data, bool(equal_weights), criterion)
-    problem = EMProblem(
-        data.values, data.weights, data.floor, bool(equal_weights), criterion, data.copies
-    )
-    if init is not None:
-        outcome = search_from(problem, _given_start(init, data, counts), space, stopping, n_jobs)
-    else:
-        counts = counts and [k for k in counts if k <= n_distinct]
-        starts = prepare_starts(problem, bool(standardize), max(counts or [1]))
-        seeds = np.random.default_rng(seed).integers(2**63, size=n_init).tolist()
-        outcome = search(Explorer(problem, starts, space, stopping, tuple(seeds)), counts, n_jobs)
-    return report(data, problem, space, outcome, keep_order=init is not None)
+        if not data.screen.kept:
+            return report_identical_rows(data, problem)
+        if init is not None:
+            start = _given_start(init, data, counts)
+            best, trials = search_from(problem, start, space, stopping, workers)
+        else:
+            starts = prepare_starts(problem, bool(standardize), max(possible or [1]))
+            seeds = tuple(np.random.default_rng(seed).integers(2**63, size=n_init).tolist())
+            fitter = Fitter(problem, starts, space, stopping, seeds)
+            best, trials = ModelSearch(fitter, workers).run(possible)
+        return report(data, problem, space, best, trials, keep_order=init is not None)
+
+    return workers.run(fit, progress)
 
 
 def _given_start(init: Any, data: ScaledTable, counts: list[int] | None) -> Moments:
     labels = as_labels(init, len(data.table.values))
-    given = np.asarray(getattr(init, "labels", init))
-    labels = np.unique(
-        (given if given.dtype.kind in "iuf" else labels)[data.used], return_inverse=True
-    )[1]
-    n_groups = int(labels.max()) + 1
-    if counts and n_groups not in counts:
-        raise ValueError(f"init has {n_groups} groups, which n_components does not allow")
-    settings.check_size(n_groups, data.values.shape[1])
+    if (given := np.asarray(getattr(init, "labels", init))).dtype.kind in "iuf":
+        labels = given
+    if (unknown := data.used & (labels < 0)).any():
+        raise ValueError(
+            f"init is {labels[unknown][0]} in row {unknown.argmax()}, but every row needs a "
+            "cluster to start in. If only some rows' classes are known, use mm.cluster(X, known=)"
+        )
+    labels = np.unique(labels[data.used], return_inverse=True)[1]
+    n_clusters = int(labels.max()) + 1
+    if counts and n_clusters not in counts:
+        raise ValueError(f"init has {n_clusters} clusters, which n_components does not allow")
+    settings.check_size(n_clusters, data.values.shape[1])
     return moments_from_labels(roughly_completed(data.values), data.weights, labels)

@@ -1,47 +1,28 @@
 """A table ready for EM, and one run of EM on it."""
 
 import math
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from mapmix.arrays import Floats
+from mapmix.arrays import Bools, Floats
+from mapmix.inference.em import selection
+from mapmix.inference.em.selection import COLLAPSED, FITTED, THIN, Criterion, Rank, Trial
 from mapmix.inference.em.steps.iterate import Stopping, iterate
-from mapmix.inference.em.steps.state import (
-    Floor,
-    MixtureParameters,
-    Moments,
-    TiledRows,
-    empty_parameters,
-)
+from mapmix.inference.em.steps.state import Floor, MixtureArrays, Moments, TiledRows, empty_mixture
 from mapmix.inference.em.steps.tiles import full_moments, layout_of, scratch_for, tile_rows
 from mapmix.models.covariance_structure import Structure, count_parameters
 
-FITTED, THIN, COLLAPSED = "fitted", "too few rows", "collapsed"
-
-
-@dataclass(frozen=True)
-class Trial:
-    """How one model did, in the units that EM worked in."""
-
-    n_components: int
-    structure: Structure
-    status: str
-    log_likelihood: float
-    n_parameters: int
-    bic: float
-    icl: float
-    n_iter: int
-    converged: bool
-    rank: tuple[bool, float]  # larger is better: being sound, then the criterion
+MOST_COVARIANCE_ENTRIES = 50_000_000  # components times columns squared
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate(Trial):
+class EMFit(Trial):
     """A trial with its parameters, and the moments with which EM would go on."""
 
-    mixture: MixtureParameters = field(repr=False)
+    mixture: MixtureArrays = field(repr=False)
     moments: Moments = field(repr=False)
 
     def without_arrays(self) -> Trial:
@@ -56,33 +37,28 @@ class EMProblem:
     weights: Floats
     floor: Floor
     equal_weights: bool = False
-    criterion: str = "bic"
-    copies: float = 1.0  # how many times over the rows were copied, adding no evidence
+    criterion: Criterion = field(default_factory=Criterion)
+    cancelled: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))  # see Workers
 
     @cached_property
     def rows(self) -> TiledRows:
         return tile_rows(self.values, self.weights)[0]
 
-    @property
-    def n_independent(self) -> float:
-        return self.rows.total_weight / self.copies
-
-    @property
+    @cached_property
     def penalty(self) -> float:
-        """What selection charges for a parameter: log n, or the same on one copy of the rows."""
-        return self.copies * math.log(self.n_independent)
+        return self.criterion.penalty(self.rows.total_weight)
 
-    def run(self, structure: Structure, start: Moments, stopping: Stopping) -> Candidate:
+    def run(self, structure: Structure, start: Moments, stopping: Stopping) -> EMFit:
         """EM from moments that are in the table's order of columns."""
         moments = start.take(layout_of(structure).order)
-        return self._iterate(structure, moments, empty_parameters(*start.means.shape), stopping, 0)
+        return self._iterate(structure, moments, empty_mixture(*start.means.shape), stopping, 0)
 
-    def resume(self, fit: Candidate, stopping: Stopping) -> Candidate:
+    def resume(self, fit: EMFit, stopping: Stopping) -> EMFit:
         moments = Moments(*(array.copy() for array in fit.moments))
-        mixture = MixtureParameters(*(array.copy() for array in fit.mixture))
+        mixture = MixtureArrays(*(array.copy() for array in fit.mixture))
         return self._iterate(fit.structure, moments, mixture, stopping, fit.n_iter)
 
-    def moments_of(self, fit: Candidate) -> Moments:
+    def moments_of(self, fit: EMFit) -> Moments:
         return full_moments(self.rows, layout_of(fit.structure), fit.mixture)
 
     def to_beat(self, score: float, structure: Structure, n_components: int) -> float:
@@ -94,43 +70,31 @@ class EMProblem:
         self,
         structure: Structure,
         moments: Moments,
-        mixture: MixtureParameters,
-        stopping: Stopping,
-        n_iter: int,
-    ) -> Candidate:
-        layout, n_components = layout_of(structure), len(moments.counts)
+        mixture: MixtureArrays,
+        until: Stopping,
+        n: int,
+    ) -> EMFit:
+        """``n`` iterations have been run already."""
+        layout, k = layout_of(structure), len(moments.counts)
+        floor = Floor(self.floor.variances[layout.order], self.floor.coarse[layout.order])
         shared = not any("V" in block.model for block in structure)
-        log_likelihood, log_certainty, more_iter, converged = iterate(
-            self.rows,
-            layout,
-            Floor(self.floor.variances[layout.order], self.floor.coarse[layout.order]),
-            self.equal_weights,
-            shared,
-            n_iter > 0,
-            stopping,
-            moments,
-            mixture,
-            scratch_for(self.rows, n_components, layout.first),
-            np.empty_like(moments.scatter),
+        scratch, work = scratch_for(self.rows, k, layout.first), np.empty_like(moments.scatter)
+        log_likelihood, log_certainty, n_more, converged = iterate(
+            *(self.rows, layout, floor, self.equal_weights, shared, n > 0, until, self.cancelled),
+            *(moments, mixture, scratch, work),
         )
-        n_parameters = count_parameters(structure, n_components, self.equal_weights)
+        if self.cancelled[0]:
+            raise CancelledError
+        n_parameters = count_parameters(structure, k, self.equal_weights)
         bic = 2 * log_likelihood - n_parameters * math.log(self.rows.total_weight)
-        icl = bic + 2 * log_certainty
-        status = _status(structure, moments.support) if math.isfinite(bic) else COLLAPSED
-        fit = log_likelihood + (log_certainty if self.criterion == "icl" else 0.0)
-        score = -math.inf if status == COLLAPSED else 2 * fit - n_parameters * self.penalty
-        return Candidate(
-            *(n_components, structure, status, log_likelihood, n_parameters, bic, icl),
-            *(n_iter + more_iter, converged, (status == FITTED, score), mixture, moments),
+        support, status, rank = moments.support.tolist(), COLLAPSED, Rank(False, -math.inf)
+        if math.isfinite(bic):
+            each, total = zip(*(selection.rows_needed(b, k) for b in structure), strict=True)
+            status = FITTED if selection.has_rows(max(1, *each), max(total), support) else THIN
+            fit = log_likelihood + (log_certainty if self.criterion.name == "icl" else 0.0)
+            score = 2 * fit - n_parameters * self.penalty
+            rank = Rank(self.criterion.trusts(status == FITTED), score)
+        return EMFit(
+            *(k, structure, status, log_likelihood, n_parameters, bic, bic + 2 * log_certainty),
+            *(n + n_more, converged, min(support), rank, mixture, moments),
         )
-
-
-def has_enough_rows(needed: tuple[int, int], support: Floats) -> bool:
-    """Soft counts are rounded, since a row seldom belongs to a component wholly."""
-    counts = support.tolist()
-    return bool(min(counts) + 0.5 >= max(needed[0], 1) and sum(counts) + 0.5 >= needed[1])
-
-
-def _status(structure: Structure, support: Floats) -> str:
-    in_each, in_all = zip(*(block.rows_needed(len(support)) for block in structure), strict=True)
-    return FITTED if has_enough_rows((max(in_each), max(in_all)), support) else THIN

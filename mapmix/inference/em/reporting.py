@@ -5,56 +5,49 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
-from mapmix.inference.em.problem import FITTED, Candidate, EMProblem, Trial
+from mapmix.inference.em.problem import EMFit, EMProblem
 from mapmix.inference.em.result import BlockMixtureFit, evaluate_mixture, labels_from
 from mapmix.inference.em.scaling import ScaledTable
-from mapmix.inference.em.search import blocks as block_search
-from mapmix.inference.em.search.components import Outcome
-from mapmix.inference.em.search.rounds import ModelSpace
+from mapmix.inference.em.search.block_scores import EXACT_UP_TO, BlockScorer
+from mapmix.inference.em.search.blocks import BlockMerge, agglomerate, quick_among
+from mapmix.inference.em.search.space import ModelSpace
+from mapmix.inference.em.selection import FITTED, Rank, Trial
 from mapmix.inference.em.steps.tiles import layout_of
 from mapmix.models.covariance_structure import Structure, describe, make_structure
 
 
 def report(
-    data: ScaledTable, problem: EMProblem, space: ModelSpace, outcome: Outcome, keep_order: bool
+    data: ScaledTable,
+    problem: EMProblem,
+    space: ModelSpace,
+    best: EMFit,
+    trials: list[Trial],
+    keep_order: bool,
 ) -> BlockMixtureFit:
-    best = outcome.best
     back = np.argsort(layout_of(best.structure).order)
     means = best.mixture.means[:, back] * data.scale
     covariances = best.mixture.covariances[:, back][:, :, back] * np.outer(data.scale, data.scale)
     searched = bool(space.models) and space.partition is None
     path = _path(problem, best, space.models) if searched else []
-    return _assemble(
-        data,
-        best,
-        outcome.trials,
-        (np.exp(best.mixture.log_weights), means, covariances),
-        path,
-        keep_order,
-        equal_weights=problem.equal_weights,
-        criterion=problem.criterion,
-    )
+    parameters = np.exp(best.mixture.log_weights), means, covariances
+    return _assemble(data, problem, best, trials, parameters, path, keep_order)
 
 
-def report_identical_rows(
-    data: ScaledTable, equal_weights: bool, criterion: str
-) -> BlockMixtureFit:
+def report_identical_rows(data: ScaledTable, problem: EMProblem) -> BlockMixtureFit:
     """With no column that varies there is one cluster, and nothing to fit."""
-    only = Trial(1, (), FITTED, 0.0, 0, 0.0, 0.0, 0, True, (True, 0.0))
+    only = Trial(1, (), FITTED, 0.0, 0, 0.0, 0.0, 0, True, 1.0, Rank(True, 0.0))
     parameters = np.ones(1), np.empty((1, 0)), np.empty((1, 0, 0))
-    return _assemble(
-        data, only, [only], parameters, [], True, equal_weights=equal_weights, criterion=criterion
-    )
+    return _assemble(data, problem, only, [only], parameters, [], True)
 
 
 def _assemble(
     data: ScaledTable,
+    problem: EMProblem,
     best: Trial,
     trials: list[Trial],
     parameters: tuple[Floats, Floats, Floats],
-    path: list[block_search.BlockMerge],
+    path: list[BlockMerge],
     keep_order: bool,
-    **settings: Any,
 ) -> BlockMixtureFit:
     weights, means, covariances = parameters
     intercepts, slopes = _all_columns_from_kept(data)
@@ -88,11 +81,12 @@ def _assemble(
         n_iter=best.n_iter,
         converged=best.converged,
         standardize=data.standardize,
-        notes=_notes(data, best, trials),
+        equal_weights=problem.equal_weights,
+        criterion=problem.criterion.name,
+        notes=(*_notes(data, best), *problem.criterion.notes(best, trials)),
         merges=_as_linkage(path, data),
         merge_gains=np.array([merge.gain for merge in path]),
         **_table(trials, data, shift),
-        **settings,
     )
 
 
@@ -121,19 +115,17 @@ def _all_columns_from_kept(data: ScaledTable) -> tuple[Floats, Floats]:
     return intercepts, slopes
 
 
-def _path(
-    problem: EMProblem, best: Candidate, models: tuple[str, ...]
-) -> list[block_search.BlockMerge]:
+def _path(problem: EMProblem, best: EMFit, models: tuple[str, ...]) -> list[BlockMerge]:
     """The hierarchical search at the final responsibilities, joining the chosen blocks last."""
     size = problem.values.shape[1]
-    models = models if size <= block_search.EXACT_UP_TO else tuple(block_search.quick_among(models))
-    scorer = block_search.BlockScorer(problem, problem.moments_of(best), models)
-    groups = [frozenset(block.columns) for block in best.structure]
-    levels = [*([frozenset([j]) for j in sorted(group)] for group in groups), groups]
-    return [step for level in levels for step in block_search.agglomerate(scorer, level, True)]
+    models = models if size <= EXACT_UP_TO else tuple(quick_among(models))
+    scorer = BlockScorer(problem, problem.moments_of(best), models)
+    blocks = [frozenset(block.columns) for block in best.structure]
+    levels = [*([frozenset([j]) for j in sorted(block)] for block in blocks), blocks]
+    return [step for level in levels for step in agglomerate(scorer, level, True)]
 
 
-def _as_linkage(path: list[block_search.BlockMerge], data: ScaledTable) -> Ints:
+def _as_linkage(path: list[BlockMerge], data: ScaledTable) -> Ints:
     nodes = {frozenset([j]): column for j, column in enumerate(data.screen.kept)}
     for index, merge in enumerate(path):
         nodes[merge.left | merge.right] = len(data.table.columns) + index
@@ -159,7 +151,7 @@ def _table(trials: list[Trial], data: ScaledTable, shift: float) -> dict[str, An
     }
 
 
-def _notes(data: ScaledTable, best: Trial, trials: list[Trial]) -> tuple[str, ...]:
+def _notes(data: ScaledTable, best: Trial) -> tuple[str, ...]:
     notes = list(data.screen.notes(data.table.columns))
     missing = np.isnan(data.table.values)
     empty = missing.all(axis=1)
@@ -170,21 +162,6 @@ def _notes(data: ScaledTable, best: Trial, trials: list[Trial]) -> tuple[str, ..
         notes.append(
             f"Wholly empty rows ({int(empty.sum()):,}) have no cluster: their label is -1."
         )
-    if data.copies > 1:
-        notes.append(
-            f"Rows are copied or weighted {data.copies:.3g} times over. Copies are no evidence of "
-            "more clusters, so the model was chosen by the BIC of one copy."
-        )
-    if best.status != FITTED:
-        notes.append("A component has too few rows for its covariance to be trusted.")
     if not best.converged:
         notes.append(f"EM stopped after {best.n_iter} iterations, before it had converged.")
-    top = max([best, *trials], key=lambda trial: trial.rank)
-    if top.n_components > best.n_components:
-        notes.append("More clusters scored slightly higher, which so few rows often do by chance.")
-    if top.n_components < best.n_components:
-        notes.append(
-            "One cluster fewer scored slightly higher, by less than the missing cells may have "
-            "cost. The number of clusters is in doubt."
-        )
     return tuple(notes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
 from mapmix.data.table import as_table
-from mapmix.inference.em.steps.state import empty_parameters
+from mapmix.inference.em.steps.state import empty_mixture
 from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows
 from mapmix.models.covariance_structure import (
     Spectrum,
@@ -163,7 +163,7 @@ def evaluate_mixture(
         own = covariances[:, order][:, :, order]
         centre, scale = means[weights.argmax(), order], np.sqrt(np.diag(own[weights.argmax()]))
         factors = np.linalg.cholesky(own / np.outer(scale, scale))
-        mixture = empty_parameters(len(weights), len(order))
+        mixture = empty_mixture(len(weights), len(order))
         mixture.log_weights[:] = np.log(weights)
         mixture.means[:] = (means[:, order] - centre) / scale
         mixture.whiteners[:] = np.linalg.inv(factors)

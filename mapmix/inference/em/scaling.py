@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapmix.arrays import Bools, Floats
+from mapmix.data.repeats import equal_rows, times_copied
 from mapmix.data.screening import ColumnScreen, screen_columns
 from mapmix.data.table import Table
 from mapmix.inference.em.steps.state import Floor
@@ -50,7 +51,8 @@ def scale_table(
     # Weights count rows, which BIC needs; shares of 1 would leave it less than one row.
     weights = weights / min(1.0, weights.mean() if len(weights) else 1.0)
     if merge_copies and screen.kept:
-        values, weights = _merge_copies(values, weights)
+        order, starts = equal_rows(values)  # Sorted, so that the order given plays no part.
+        values, weights = values[order[starts]], np.add.reduceat(weights[order], starts)
     summaries = np.array([_summarise(column) for column in values.T]).reshape(-1, 4)
     centre, step, spread, n_levels = summaries.T
     values -= centre
@@ -67,7 +69,7 @@ def scale_table(
     # no collapse, so its floor stays well below what the whole table shows.
     step = np.where(coarse, step, np.minimum(step, scale * _residual_deviations(values) / 4))
     floor = Floor((np.maximum(step, FINEST_STEP * spread) / scale) ** 2 / (2 * math.pi), coarse)
-    copies = _copies(weights, n_levels)
+    copies = times_copied(weights, n_levels)
     return ScaledTable(
         table, used, screen, standardize, values, weights, centre, scale, floor, copies
     )
@@ -82,27 +84,6 @@ def _residual_deviations(values: Floats) -> Floats:
     _, lengths, axes = np.linalg.svd(np.linalg.qr(rows - rows.mean(axis=0), mode="r"))
     precisions = ((axes.T / np.maximum(lengths, 1e-14)) ** 2).sum(axis=1) * len(rows)
     return np.asarray(precisions**-0.5)
-
-
-def _copies(weights: Floats, n_levels: Floats) -> float:
-    """The rows' mean weight if they repeat by copying, as in a bootstrap sample; otherwise 1.
-
-    Rounding repeats rows too, and those are evidence. But it then ties far more cells than rows.
-    """
-    untied_columns = (n_levels > 0.8 * len(weights)).sum()
-    copied = len(weights) >= 20 and untied_columns >= 2 and weights.mean() >= 1.5
-    return float(weights.mean()) if copied else 1.0
-
-
-def _merge_copies(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Distinct rows in sorted order, so that the fit does not depend on the order given."""
-    order = np.argsort(values[:, 0])
-    if not (np.diff(values[order, 0]) > 0).all():
-        order = np.lexsort(values.T[::-1])
-    values = values[order]
-    same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
-    firsts = np.flatnonzero(np.append(True, ~same.all(axis=1)))
-    return values[firsts], np.add.reduceat(weights[order], firsts)
 
 
 def _summarise(column: Floats) -> tuple[float, float, float, int]:

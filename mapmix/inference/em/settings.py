@@ -1,30 +1,26 @@
 """The user's settings, checked and turned into what the search needs."""
 
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from mapmix.arrays import Floats
-from mapmix.inference.em.search.rounds import ModelSpace
+from mapmix.data.positions import as_blocks, block_positions
+from mapmix.inference.em.problem import MOST_COVARIANCE_ENTRIES
+from mapmix.inference.em.search.space import ModelSpace
 from mapmix.inference.em.steps.iterate import Stopping
+from mapmix.models.arguments import whole_number
 from mapmix.models.covariance_structure import MODELS, UNIVARIATE_MODELS, make_structure
 
 MOST_COLUMNS = 1000
-MOST_COVARIANCE_ENTRIES = 50_000_000  # components times columns squared
-
-
-def read_count(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}; it is {value!r}")
-    return int(value)
 
 
 def read_stopping(tol: Any, max_iter: Any) -> Stopping:
     if not isinstance(tol, Real) or not float(tol) >= 0:
         raise ValueError(f"tol must be a number, at least 0; it is {tol!r}")
-    return Stopping(float(tol), read_count("max_iter", max_iter, 1))
+    return Stopping(float(tol), whole_number("max_iter", max_iter, 1))
 
 
 def read_n_components(n_components: Any) -> list[int] | None:
@@ -32,11 +28,17 @@ def read_n_components(n_components: Any) -> list[int] | None:
         return None
     several = isinstance(n_components, Iterable) and not isinstance(n_components, str)
     counts = {
-        read_count("n_components", k, 1) for k in (n_components if several else [n_components])
+        whole_number("n_components", k, 1) for k in (n_components if several else [n_components])
     }
     if not counts:
         raise ValueError("n_components is an empty range")
     return sorted(counts)
+
+
+def possible_counts(counts: list[int] | None, n_distinct: int) -> list[int] | None:
+    if counts and counts[0] > n_distinct:
+        raise ValueError(f"n_components={counts[0]} exceeds the {n_distinct} distinct rows")
+    return counts and [k for k in counts if k <= n_distinct]
 
 
 def check_size(n_components: int, n_columns: int) -> None:
@@ -75,23 +77,23 @@ def read_model_space(
             raise ValueError(
                 f'blocks must be "search", "single" or lists of columns, not {blocks!r}'
             )
-        groups = [list(range(len(kept)))]
+        parts = [list(range(len(kept)))]
     else:
-        groups = [
-            [kept.index(j) for j in own if j in kept] for own in _read_groups(blocks, names, kept)
-        ]
-    if len(groups) > 1 and covariance is not None and not isinstance(covariance, str):
-        if len(models) != len(groups):
-            raise ValueError(f"covariance names {len(models)} models for {len(groups)} blocks")
-        pairs = [(own, _spelled(m, own)) for own, m in zip(groups, models, strict=True) if own]
+        set_aside = set(range(len(names))) - set(kept)
+        given = block_positions(as_blocks("blocks", blocks), names, "blocks", optional=set_aside)
+        parts = [[kept.index(j) for j in own if j in kept] for own in given]
+    if len(parts) > 1 and covariance is not None and not isinstance(covariance, str):
+        if len(models) != len(parts):
+            raise ValueError(f"covariance names {len(models)} models for {len(parts)} blocks")
+        pairs = [(own, _spelled(m, own)) for own, m in zip(parts, models, strict=True) if own]
         return ModelSpace((make_structure(pairs),))
-    groups = [own for own in groups if own]
+    parts = [own for own in parts if own]
     grid = tuple(
-        dict.fromkeys(make_structure((own, _spelled(m, own)) for own in groups) for m in models)
+        dict.fromkeys(make_structure((own, _spelled(m, own)) for own in parts) for m in models)
     )
     if isinstance(blocks, str) and blocks == "search" and len(kept) > 1:
         return ModelSpace(grid, models)
-    if len(groups) > 1 and len(models) > 1:
+    if len(parts) > 1 and len(models) > 1:
         return ModelSpace(grid, models, tuple(block.columns for block in grid[0]))
     return ModelSpace(grid)
 
@@ -115,27 +117,3 @@ def _spelled(model: str, columns: list[int]) -> str:
             f"covariance {model!r} is for a single column, not a block of {len(columns)}"
         )
     return model
-
-
-def _read_groups(blocks: Any, names: tuple[str, ...], kept: tuple[int, ...]) -> list[list[int]]:
-    groups = list(blocks) if isinstance(blocks, Iterable) else [blocks]
-    if any(isinstance(group, str) or not isinstance(group, Iterable) for group in groups):
-        raise ValueError(
-            f"blocks must be lists of columns, such as [[0, 1], [2]]; it is {blocks!r}"
-        )
-    positions = [[_position(column, names) for column in group] for group in groups]
-    times = np.bincount([j for group in positions for j in group], minlength=len(names))
-    for j, name in enumerate(names):
-        if times[j] > 1 or (times[j] == 0 and j in kept):
-            raise ValueError(
-                f"blocks must list each column once; {name!r} is there {times[j]} times"
-            )
-    return positions
-
-
-def _position(column: Any, names: tuple[str, ...]) -> int:
-    if isinstance(column, str) and column in names:
-        return names.index(column)
-    if isinstance(column, Integral) and 0 <= int(column) < len(names):
-        return int(column)
-    raise ValueError(f"blocks names the column {column!r}, which X does not have")

@@ -8,7 +8,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
 from mapmix.inference.em.problem import EMProblem
-from mapmix.inference.em.search import blocks as block_search
+from mapmix.inference.em.search.block_scores import BlockScorer
+from mapmix.inference.em.search.blocks import exact_partition
 from mapmix.inference.em.search.starts import moments_from_labels
 from mapmix.inference.em.steps.state import Floor
 
@@ -60,7 +61,7 @@ def test_bic_is_no_worse_than_mclusts(name):
 def test_the_exact_partition_is_the_best_of_all(seed):
     X, labels, _ = block_table(seed, 45, sizes=(3, 2, 1))
     problem = EMProblem(X, np.ones(45), Floor(np.full(6, 1e-12), np.zeros(6, dtype=bool)))
-    scorer = block_search.BlockScorer(problem, moments_from_labels(X, np.ones(45), labels), ["VVV"])
+    scorer = BlockScorer(problem, moments_from_labels(X, np.ones(45), labels), ["VVV"])
 
     def bic(groups):
         total = 0.0
@@ -74,7 +75,7 @@ def test_the_exact_partition_is_the_best_of_all(seed):
         return total
 
     best = max(map(bic, partitions(list(range(6)))))
-    assert bic(block_search.exact_partition(scorer)) == pytest.approx(best)
+    assert bic(exact_partition(scorer)) == pytest.approx(best)
 
 
 @pytest.mark.parametrize(

@@ -1,207 +1,166 @@
-"""The search over the number of components K and the covariance structure.
+"""The search over the number of components K, and then over the blocks' own models.
 
 It goes in rounds. In each, every K that has something new to try is one job, which sees only what
 earlier rounds found: so the answer does not depend on how jobs are spread over workers.
 """
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from joblib import Parallel, delayed
 
-from mapmix.inference.em.problem import Candidate, EMProblem, Trial
-from mapmix.inference.em.search.rounds import Explorer, FitsAtK, ModelSpace
-from mapmix.inference.em.settings import MOST_COVARIANCE_ENTRIES
+from mapmix.inference.em.problem import MOST_COVARIANCE_ENTRIES, EMFit, EMProblem
+from mapmix.inference.em.search.rounds import Fitter
+from mapmix.inference.em.search.space import FitsAtK, ModelSpace, move
+from mapmix.inference.em.search.workers import Workers
+from mapmix.inference.em.selection import Trial
 from mapmix.inference.em.steps.iterate import Stopping
 from mapmix.inference.em.steps.state import Moments
 
 FIRST_RANGE = 9
 MOST_COMPONENTS = 100  # unless more are asked for
 ROWS_PER_COMPONENT = 3  # on average, at the least
-LADDER = (11, 13, 16, 20, 25, 30, 36, 43), (50, 58, 67, 77, 88, 100)  # K to glance at
+FURTHER_K = (11, 13, 16, 20, 25, 30, 36, 43), (50, 58, 67, 77, 88, 100)  # to score roughly
 ROUNDS = 5  # without a wider range
 FINALISTS = 3
-FEW_ROWS = 30
-STRONG_EVIDENCE = 10.0  # in BIC: odds of about 150 to 1
-
-
-@dataclass(frozen=True)
-class Outcome:
-    best: Candidate
-    trials: list[Trial]
-
-
-def search(bench: Explorer, n_components: Sequence[int] | None, n_jobs: int | None) -> Outcome:
-    """The best model among ``n_components``, or in a range that widens as needed.
-
-    K is chosen among one-block models and unconstrained blocks. Only then may each block have its
-    own spectral model, and K fall by one. Those models make a component so cheap that, offered at
-    every K, they spend extra components on slight departures from normality.
-    """
-    space = bench.space
-    plain = replace(space, models=("VVV",)) if "VVV" in space.models else space
-    with Parallel(n_jobs=n_jobs, prefer="threads") as parallel:
-        shelves, wanted = _choose_k(parallel, replace(bench, space=plain), n_components)
-        if space.models and (best := _leader(shelves, wanted, plain)):
-            _choose_blocks(parallel, bench, shelves, _contenders(shelves, wanted, plain, best))
-        fits = [fit for k in sorted(wanted) for fit in shelves[k].candidates(space)]
-        finalists = sorted(fits, key=lambda fit: fit.rank, reverse=True)[:FINALISTS]
-        close = [fit for fit in finalists if bench.is_close(fit, finalists[0].rank[1])]
-        for fit in parallel(delayed(bench.finish)(fit) for fit in close):
-            shelves[fit.n_components].add(fit)
-    if (best := _leader(shelves, wanted, space)) is None:
-        raise ValueError(ALL_COLLAPSED)
-    # BIC is a large-sample rule: among a handful of rows, chance clumps often pass it narrowly.
-    single, few_rows = _leader(shelves, wanted & {1}, space), bench.problem.n_independent < FEW_ROWS
-    richer = _leader(shelves, wanted & {best.n_components + 1}, space)
-    if few_rows and single and _nearly_matches(single, best):
-        best = bench.finish(single)
-    elif richer and _trails_for_lack_of_cells(bench.problem, richer, best):
-        best = bench.finish(richer)
-    shelves[best.n_components].add(best)
-    trials = [t for k in sorted(wanted) for t in shelves[k].trials.values() if space.allows(t)]
-    return Outcome(best, trials)
-
-
-def _choose_k(
-    parallel: Parallel, bench: Explorer, n_components: Sequence[int] | None
-) -> tuple[dict[int, FitsAtK], set[int]]:
-    """A shelf for each K that was fitted, and the K that may win."""
-    n_rows, size = bench.starts.filled.shape
-    most = int(bench.problem.n_independent / ROWS_PER_COMPONENT)
-    most = max(1, min(most, n_rows, MOST_COMPONENTS, MOST_COVARIANCE_ENTRIES // size**2))
-    wanted = set(n_components or range(1, min(FIRST_RANGE, most) + 1))
-    # Neighbours are fitted too, for the starts that their splits and merges give.
-    helpers = {k + step for k in n_components or () for step in (-1, 1) if 1 < k < n_rows}
-    shelves = {k: FitsAtK(k) for k in wanted | helpers}
-    rounds_left, patience = ROUNDS, 3  # rounds before a look further ahead
-    while rounds_left:
-        _one_round(parallel, bench, shelves, shelves.keys(), wanted)
-        rounds_left -= 1
-        if n_components is None and (best := _leader(shelves, wanted, bench.space)):
-            wider = _around(best.n_components, most)
-            patience -= 1
-            if patience == 0:
-                wider |= _look_ahead(parallel, bench, best, most)
-            if wider - wanted:
-                shelves |= {k: FitsAtK(k) for k in wider - wanted}
-                wanted, rounds_left = wanted | wider, max(rounds_left, 3)
-    return shelves, wanted
-
-
-def _contenders(
-    shelves: dict[int, FitsAtK], wanted: set[int], space: ModelSpace, best: Candidate
-) -> set[int]:
-    """The best K and the one below; the latter alone, unless the evidence for more is strong."""
-    fewer = wanted & {best.n_components - 1}
-    rival = _leader(shelves, fewer, space)
-    return fewer if _nearly_matches(rival, best) else {*fewer, best.n_components}
-
-
-def _nearly_matches(rival: Candidate | None, best: Candidate) -> bool:
-    return rival is not None and rival.rank > (best.rank[0], best.rank[1] - STRONG_EVIDENCE)
-
-
-def _trails_for_lack_of_cells(problem: EMProblem, richer: Candidate, best: Candidate) -> bool:
-    """Whether missing cells explain why a fit with one more component narrowly loses.
-
-    Holes shrink a real cluster's gain in likelihood, but not its penalty. With a share f of the
-    cells seen, f^2 of the pairs are, so up to 1 - f^2 of the extra penalty is forgiven. Gains made
-    by chance do not shrink: their marks, a small component or much overlap, get no such allowance.
-    """
-    seen = np.average((~np.isnan(problem.values)).mean(axis=1), weights=problem.weights)
-    extra_penalty = (richer.n_parameters - best.n_parameters) * problem.penalty
-    allowance = min((1 - seen**2) * extra_penalty, STRONG_EVIDENCE)
-    return bool(
-        richer.rank > (best.rank[0], best.rank[1] - allowance)
-        and richer.moments.support.min() >= FEW_ROWS
-        and best.icl - richer.icl < allowance + STRONG_EVIDENCE
-    )
-
-
-def _choose_blocks(
-    parallel: Parallel, bench: Explorer, shelves: dict[int, FitsAtK], contenders: set[int]
-) -> None:
-    for _ in range(2):
-        _one_round(parallel, bench, shelves, contenders, contenders)
-    if best := _leader(shelves, contenders, bench.space):
-        bench.search_blocks(shelves[best.n_components], exact=True)
-
-
-def search_from(
-    problem: EMProblem, start: Moments, space: ModelSpace, stopping: Stopping, n_jobs: int | None
-) -> Outcome:
-    """The best model that EM reaches from one start."""
-    shelf = FitsAtK(len(start.counts))
-    jobs = [delayed(problem.run)(structure, start, stopping) for structure in space.grid]
-    for fit in Parallel(n_jobs=n_jobs, prefer="threads")(jobs):
-        shelf.add(fit)
-    moments = start
-    for _ in range(ROUNDS if space.models else 0):
-        structure = space.propose(problem, moments, exact=True)
-        if structure not in shelf.trials:
-            shelf.add(problem.run(structure, start, stopping))
-        if (best := shelf.best()) is None or not shelf.is_new("blocks", best):
-            break
-        moments = problem.moments_of(best)
-    if (best := shelf.best()) is None:
-        raise ValueError(ALL_COLLAPSED)
-    return Outcome(best, list(shelf.trials.values()))
-
-
 ALL_COLLAPSED = (
     "every fit collapsed: a component had too few distinct rows for its covariance. "
     "Ask for fewer components or a simpler covariance model"
 )
 
 
-def _leader(shelves: dict[int, FitsAtK], among: set[int], space: ModelSpace) -> Candidate | None:
-    fits = (shelves[k].best(space) for k in sorted(among))
-    return max((fit for fit in fits if fit), key=lambda fit: fit.rank, default=None)
+class ModelSearch:
+    """The fits at each K. Those in ``wanted`` may win; others only lend their fits as starts."""
 
+    def __init__(self, fitter: Fitter, workers: Workers) -> None:
+        self.fitter, self.workers = fitter, workers
+        self.by_k: dict[int, FitsAtK] = {}
+        self.wanted: set[int] = set()
 
-def _one_round(
-    parallel: Parallel,
-    bench: Explorer,
-    shelves: dict[int, FitsAtK],
-    worked_on: Iterable[int],
-    wanted: set[int],
-) -> None:
-    best = _leader(shelves, wanted, bench.space)
-    lead = best.rank[1] if best and best.rank[0] else -math.inf
-    in_full = set(worked_on) if bench.is_small or len(wanted) <= 2 else _promising(shelves, wanted)
-    jobs = [
-        delayed(bench.improve)(
-            shelves[k], shelves.get(k - 1), shelves.get(k + 1), lead, k in in_full
+    def run(self, n_components: Sequence[int] | None) -> tuple[EMFit, list[Trial]]:
+        """The best model among ``n_components``, or in a range that widens; and all that ran."""
+        fitter, space = self.fitter, self.fitter.space
+        models = fitter.problem.criterion.models_for_choosing_k(space.models)
+        self.fitter = replace(fitter, space=replace(space, models=models))
+        self._choose_k(n_components)
+        contenders = self._contenders()
+        self.fitter = fitter
+        if space.models and contenders:
+            for stages_left in (4, 3):
+                self._one_round(contenders, contenders, stages_left)
+            if leader := self._leader(contenders):
+                fitter.search_blocks(self.by_k[leader.n_components], exact=True)
+        self._finish_the_leaders()
+        best = self._winner()
+        self.by_k[best.n_components].add(best)
+        trials = [trial for k in sorted(self.wanted) for trial in self.by_k[k].trials.values()]
+        return best, [trial for trial in trials if space.allows(trial)]
+
+    def _choose_k(self, asked: Sequence[int] | None) -> None:
+        problem, (n_rows, size) = self.fitter.problem, self.fitter.starts.filled.shape
+        most = int(problem.rows.total_weight / problem.criterion.times_copied / ROWS_PER_COMPONENT)
+        most = max(1, min(most, n_rows, MOST_COMPONENTS, MOST_COVARIANCE_ENTRIES // size**2))
+        self.wanted = set(asked or range(1, min(FIRST_RANGE, most) + 1))
+        neighbours = {k + step for k in asked or () for step in (-1, 1) if 1 < k < n_rows}
+        self.by_k = {k: FitsAtK(k) for k in self.wanted | neighbours}
+        rounds_left, until_look_ahead = ROUNDS, 3
+        while rounds_left:
+            self._one_round(set(self.by_k), self.wanted, rounds_left + 2)
+            rounds_left -= 1
+            if asked is None and (best := self._leader(self.wanted)):
+                wider = _around(best.n_components, most)
+                until_look_ahead -= 1
+                if until_look_ahead == 0:
+                    wider |= _around(self._look_ahead(best, most), most)
+                if wider - self.wanted:
+                    self.by_k |= {k: FitsAtK(k) for k in wider - self.wanted}
+                    self.wanted, rounds_left = self.wanted | wider, max(rounds_left, 3)
+
+    def _look_ahead(self, best: EMFit, most: int) -> int:
+        """BIC can dip before it peaks, as on a grid of clusters: try Ward's cuts further on."""
+        peak, score = best.n_components, best.rank.score
+        for further in FURTHER_K:
+            counts = [k for k in further if best.n_components + 2 < k <= most]
+            scores = self.workers.map(self.fitter.rough_score, [(k, score) for k in counts], 10)
+            score, peak = max([(score, peak), *zip(scores, counts, strict=True)])
+            if peak <= 20:
+                break
+        return peak
+
+    def _contenders(self) -> set[int]:
+        """The K at which each block may have its own model: the best, and the one below."""
+        if (best := self._leader(self.wanted)) is None:
+            return set()
+        fewer = self.wanted & {best.n_components - 1}
+        rival, criterion = self._leader(fewer), self.fitter.problem.criterion
+        return (
+            fewer if rival and criterion.passes_over(best, rival) else {*fewer, best.n_components}
         )
-        for k in sorted(worked_on, reverse=True)  # the longest first
-        if k in in_full or not shelves[k].trials
-    ]
-    shelves |= {shelf.n_components: shelf for shelf in parallel(jobs)}
 
+    def _finish_the_leaders(self) -> None:
+        fits = [fit for k in sorted(self.wanted) for fit in self.by_k[k].ranked(self.fitter.space)]
+        finalists = sorted(fits, key=lambda fit: fit.rank, reverse=True)[:FINALISTS]
+        close = [[fit] for fit in finalists if self.fitter.is_close(fit, finalists[0].rank.score)]
+        for fit in self.workers.map(self.fitter.finish, close, 1):
+            self.by_k[fit.n_components].add(fit)
 
-def _promising(shelves: dict[int, FitsAtK], wanted: set[int]) -> set[int]:
-    """In a large table, work goes to the two best K so far and to the neighbours of the best."""
-    ranked = sorted(((fit.rank, k) for k in wanted if (fit := shelves[k].best())), reverse=True)
-    leaders = [k for _, k in ranked[:2]]
-    return {*leaders, *(k + step for k in leaders[:1] for step in (-1, 1))} or (
-        {k for k in wanted if shelves[k].trials}
-    )
+    def _winner(self) -> EMFit:
+        if (best := self._leader(self.wanted)) is None:
+            raise ValueError(ALL_COLLAPSED)
+        problem = self.fitter.problem
+        criterion, n_rows = problem.criterion, problem.rows.total_weight
+        single, one_more = self._leader({1}), self._leader({best.n_components + 1})
+        if single and criterion.falls_back_on_one(best, single, n_rows):
+            return self.fitter.finish(single)
+        seen = float(np.average((~np.isnan(problem.values)).mean(axis=1), weights=problem.weights))
+        if one_more and criterion.forgives(best, one_more, n_rows, seen):
+            return self.fitter.finish(one_more)
+        return best
+
+    def _leader(self, among: set[int]) -> EMFit | None:
+        fits = (self.by_k[k].best(self.fitter.space) for k in sorted(among & self.wanted))
+        return max((fit for fit in fits if fit), key=lambda fit: fit.rank, default=None)
+
+    def _one_round(self, worked_on: set[int], rivals: set[int], stages_left: int) -> None:
+        by_k, best = self.by_k, self._leader(rivals)
+        lead = best.rank.score if best and best.rank.trusted else -math.inf
+        in_full = worked_on if self.fitter.is_small or len(rivals) <= 2 else self._promising()
+        cases = [
+            (by_k[k], [by_k[j] for j in (k - 1, k + 1) if j in by_k], lead, k in in_full)
+            for k in sorted(worked_on, reverse=True)  # the longest first
+            if k in in_full or not by_k[k].trials
+        ]
+        for fits in self.workers.map(self.fitter.improve, cases, stages_left):
+            by_k[fits.n_components] = fits
+
+    def _promising(self) -> set[int]:
+        """In a large table, work goes to the best two K and to the neighbours of the best."""
+        ranked = sorted((fit.rank, k) for k in self.wanted if (fit := self.by_k[k].best()))
+        if not ranked:
+            return {k for k in self.wanted if self.by_k[k].trials}
+        return {*(k for _, k in ranked[-2:]), ranked[-1][1] - 1, ranked[-1][1] + 1}
 
 
 def _around(best: int, most: int) -> set[int]:
     return set(range(max(1, best - 2), min(most, best + max(2, best // 8)) + 1))
 
 
-def _look_ahead(parallel: Parallel, bench: Explorer, best: Candidate, most: int) -> set[int]:
-    """BIC can dip before it peaks, as on a grid of clusters: glance at Ward's cuts further on."""
-    peak, score = best.n_components, best.rank[1]
-    for flight in LADDER:
-        rungs = [k for k in flight if best.n_components + 2 < k <= most]
-        scores = parallel(delayed(bench.glance)(k, score) for k in rungs)
-        score, peak = max([(score, peak), *zip(scores, rungs, strict=True)])
-        if peak <= 20:
+def search_from(
+    problem: EMProblem, start: Moments, space: ModelSpace, stopping: Stopping, workers: Workers
+) -> tuple[EMFit, list[Trial]]:
+    """The best model that EM reaches from one start, and all that ran."""
+    fits, moments = FitsAtK(len(start.counts)), start
+    for fit in workers.map(problem.run, [(model, start, stopping) for model in space.grid], 2):
+        fits.add(fit)
+    for _ in range(ROUNDS if space.models else 0):
+        structure = space.propose(problem, moments, exact=True)
+        if structure not in fits.trials:
+            fits.add(problem.run(structure, start, stopping))
+        if (best := fits.best()) is None or move("blocks", best) in fits.moves:
             break
-    return _around(peak, most)
+        fits.moves.add(move("blocks", best))
+        moments = problem.moments_of(best)
+    if (best := fits.best()) is None:
+        raise ValueError(ALL_COLLAPSED)
+    return best, list(fits.trials.values())

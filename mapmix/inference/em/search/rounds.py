@@ -1,80 +1,31 @@
-"""The best fits so far with one number of components, and the job that improves on them."""
+"""One round of the search at one number of components K.
+
+The first makes pilot fits from fresh starts. Later ones restart the leading models from the best
+fits of other models and of the neighbouring K. Each then fills in the grid, and looks for blocks.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache, partial
 
-from mapmix.inference.em.problem import COLLAPSED, Candidate, EMProblem, Trial
-from mapmix.inference.em.search import blocks as block_search
+from mapmix.inference.em.problem import EMFit, EMProblem
+from mapmix.inference.em.search.space import SAME_FIT, FitsAtK, ModelSpace, move
 from mapmix.inference.em.search.starts import Starts, merges, softened
 from mapmix.inference.em.steps.iterate import Stopping
 from mapmix.inference.em.steps.state import Moments
 from mapmix.models.covariance_structure import Structure, make_structure
 
 SEARCH_TOL, SEARCH_ITERATIONS = 5e-5, 200  # enough to rank models; finalists go further
-NEWS = 0.5  # a smaller gain in the criterion is the same fit, a little further converged
-SCOUTS = ("EEI", "EEE", "VVV")  # always fitted, since they lead other models to good optima
+PILOT_MODELS = ("EEI", "EEE", "VVV")  # always fitted, since they lead other models to good optima
 SPLITS, MERGES = 4, 3  # starts made from a fit with one component fewer, or more
-KEPT_FLOATS = 500_000  # beyond this many covariance entries on a shelf, only leaders keep arrays
 SMALL_WORK = 5e5  # rows times columns squared, up to which every K gets the same attention
 
 
-@dataclass(frozen=True)
-class ModelSpace:
-    """The structures that may win."""
-
-    grid: tuple[Structure, ...]  # each is fitted at every K
-    models: tuple[str, ...] = ()  # for each block to choose among; empty if the grid is all
-    partition: tuple[tuple[int, ...], ...] | None = None  # None: searched
-
-    def allows(self, trial: Trial) -> bool:
-        if trial.structure in self.grid or not self.models:
-            return trial.structure in self.grid
-        groups, models = zip(*trial.structure, strict=True)
-        spelled = {*self.models, *(model[0] for model in self.models)}
-        return set(models) <= spelled and self.partition in (None, groups)
-
-    def propose(self, problem: EMProblem, moments: Moments, exact: bool) -> Structure:
-        if self.partition is None:
-            return block_search.propose(problem, moments, self.models, exact)
-        scorer = block_search.BlockScorer(problem, moments, self.models)
-        return scorer.structure([frozenset(columns) for columns in self.partition])
-
-
-@dataclass
-class FitsAtK:
-    n_components: int
-    trials: dict[Structure, Trial] = field(default_factory=dict)
-    used: set[tuple[object, ...]] = field(default_factory=set)  # moves already made
-
-    def add(self, fit: Candidate) -> None:
-        known = self.trials.get(fit.structure)
-        if known is None or fit.rank > known.rank:
-            self.trials[fit.structure] = fit
-        for extra in self.candidates()[max(4, KEPT_FLOATS // fit.moments.scatter.size) :]:
-            self.trials[extra.structure] = extra.without_arrays()
-
-    def candidates(self, space: ModelSpace | None = None) -> list[Candidate]:
-        """The usable fits, best first."""
-        fits = [
-            t for t in self.trials.values() if isinstance(t, Candidate) and t.status != COLLAPSED
-        ]
-        allowed = [fit for fit in fits if space is None or space.allows(fit)]
-        return sorted(allowed, key=lambda fit: fit.rank, reverse=True)
-
-    def best(self, space: ModelSpace | None = None) -> Candidate | None:
-        return next(iter(self.candidates(space)), None)
-
-    def is_new(self, move: object, source: Candidate) -> bool:
-        """Whether a move has yet to be made from a fit. Asking counts as making it."""
-        key = (move, source.n_components, source.structure, source.rank[1] // NEWS)
-        new = key not in self.used
-        self.used.add(key)
-        return new
-
-
 @dataclass(frozen=True, eq=False)
-class Explorer:
+class Fitter:
+    """Throughout, ``lead`` is the best score so far at any K: a run that cannot reach it stops."""
+
     problem: EMProblem
     starts: Starts
     space: ModelSpace
@@ -87,91 +38,83 @@ class Explorer:
         return bool(n_rows * size * max(size, 8) <= SMALL_WORK)
 
     @property
-    def every_cell(self) -> bool:
-        """Whether the whole grid is worked on, rather than the models that could win."""
+    def whole_grid(self) -> bool:
+        """Whether every model is worked on, rather than those that could win."""
         return self.is_small and not self.space.models
 
-    def improve(
-        self,
-        shelf: FitsAtK,
-        below: FitsAtK | None,
-        above: FitsAtK | None,
-        lead: float,
-        in_full: bool,
-    ) -> FitsAtK:
-        """One round's work. ``lead`` is the best criterion so far at any K.
-
-        The first round sends scouts; later ones start from what other models and K have found.
-        """
-        shelf = FitsAtK(shelf.n_components, dict(shelf.trials), set(shelf.used))
-        if not shelf.trials:
-            self._scout(shelf, lead)
-        elif shelf.n_components > 1 and in_full:
-            self._borrow(shelf, below, above, lead)
-        if in_full:
-            self._fill_grid(shelf, lead)
+    def improve(self, fits: FitsAtK, neighbours: list[FitsAtK], lead: float, full: bool) -> FitsAtK:
+        """A copy of ``fits`` after a round: a ``full`` one, or pilot fits alone."""
+        fits = FitsAtK(fits.n_components, dict(fits.trials), set(fits.moves))
+        if not fits.trials:
+            self._fit_pilots(fits, -math.inf if self.is_small else lead)
+        elif fits.n_components > 1 and full:
+            self._restart(fits, neighbours, -math.inf if self.is_small else lead)
+        if full:
+            self._fill_grid(fits, lead)
             if self.space.models:
-                self.search_blocks(shelf, exact=False)
-        return shelf
+                self.search_blocks(fits, exact=False)
+        return fits
 
-    def _scouts(self) -> list[Structure]:
+    def _pilots(self) -> list[Structure]:
         n_rows, size = self.problem.values.shape
-        models = SCOUTS if n_rows > 2 * size else SCOUTS[:1]
+        models = PILOT_MODELS if n_rows > 2 * size else PILOT_MODELS[:1]
         return list(dict.fromkeys(make_structure([(range(size), model)]) for model in models))
 
     def _fresh(self, n_components: int) -> list[Moments]:
         drawn = [self.starts.random(n_components, seed) for seed in self.seeds]
         return self.starts.fresh(n_components) + drawn
 
-    def _scout(self, shelf: FitsAtK, lead: float) -> None:
-        starts = self._fresh(shelf.n_components)
-        for structure in self._scouts():
-            self._race(shelf, structure, starts, -math.inf if self.is_small else lead)
-            for fit in shelf.candidates():
+    def _fit_pilots(self, fits: FitsAtK, lead: float) -> None:
+        """Each pilot's fit is one more start for the next."""
+        starts = self._fresh(fits.n_components)
+        for structure in self._pilots():
+            self._race(fits, structure, starts, lead)
+            for fit in fits.ranked():
                 if fit.structure == structure:
-                    starts = [*self._starts_from(fit, shelf.n_components), *starts]
+                    starts = [*self._starts_from(fit, fits.n_components), *starts]
 
-    def _fill_grid(self, shelf: FitsAtK, lead: float) -> None:
-        missing = [structure for structure in self.space.grid if structure not in shelf.trials]
-        if not missing:
+    def _fill_grid(self, fits: FitsAtK, lead: float) -> None:
+        unfitted = [structure for structure in self.space.grid if structure not in fits.trials]
+        if not unfitted:
             return
-        leaders = shelf.candidates()[: 3 if self.is_small else 1]
-        starts = [self.problem.moments_of(fit) for fit in leaders]
-        if self.every_cell or self.seeds or not starts:
-            starts += self._fresh(shelf.n_components)
-        for structure in missing:
-            best = shelf.best(self.space)
-            self._race(
-                shelf, structure, starts, max(lead, best.rank[1]) if best and best.rank[0] else lead
-            )
+        starts = [
+            self.problem.moments_of(fit) for fit in fits.ranked()[: 3 if self.is_small else 1]
+        ]
+        if self.whole_grid or self.seeds or not starts:
+            starts += self._fresh(fits.n_components)
+        for structure in unfitted:
+            best = fits.best(self.space)
+            own_lead = best.rank.score if best and best.rank.trusted else -math.inf
+            self._race(fits, structure, starts, max(lead, own_lead))
 
-    def _borrow(
-        self, shelf: FitsAtK, below: FitsAtK | None, above: FitsAtK | None, lead: float
-    ) -> None:
-        """Start from the best fits of other models, and of the neighbouring K."""
-        own = shelf.candidates(self.space)
-        structures = [fit.structure for fit in own[: 2 if self.is_small else 1]]
-        if self.every_cell or not own:
+    def _restart(self, fits: FitsAtK, neighbours: list[FitsAtK], lead: float) -> None:
+        """Run each promising structure from the good fits that it has not yet started from."""
+        starts_from = cache(partial(self._starts_from, n_components=fits.n_components))
+        for structure in self._promising(fits, neighbours):
+            sources = {move(structure, f): f for f in self._sources(structure, fits, neighbours)}
+            untried = [fit for name, fit in sources.items() if name not in fits.moves]
+            fits.moves.update(sources)
+            self._race(fits, structure, [s for fit in untried for s in starts_from(fit)], lead)
+
+    def _promising(self, fits: FitsAtK, neighbours: list[FitsAtK]) -> list[Structure]:
+        """The leading structures at this K and, if blocks are searched, at its neighbours."""
+        structures = [fit.structure for fit in fits.ranked(self.space)[: 2 if self.is_small else 1]]
+        if self.whole_grid or not structures:
             structures = list(self.space.grid)
-        neighbours = [other for other in (below, above) if other]
         if self.space.models:
-            structures += [f.structure for s in neighbours for f in s.candidates(self.space)[:1]]
-        prepared: dict[int, list[Moments]] = {}
-        for structure in dict.fromkeys(structures):
-            starts = []
-            for other in (shelf, *neighbours):
-                fits = other.candidates()
-                same = [fit for fit in fits if fit.structure == structure and other is not shelf]
-                leaders = fits[: 3 if other is shelf and self.is_small else 1]
-                for source in leaders + same:
-                    is_itself = other is shelf and source.structure == structure
-                    if not is_itself and shelf.is_new(structure, source):
-                        if id(source) not in prepared:
-                            prepared[id(source)] = self._starts_from(source, shelf.n_components)
-                        starts += prepared[id(source)]
-            self._race(shelf, structure, starts, -math.inf if self.is_small else lead)
+            structures += [fit.structure for at in neighbours for fit in at.ranked(self.space)[:1]]
+        return list(dict.fromkeys(structures))
 
-    def _starts_from(self, source: Candidate, n_components: int) -> list[Moments]:
+    def _sources(self, aim: Structure, fits: FitsAtK, neighbours: list[FitsAtK]) -> list[EMFit]:
+        """The leaders among other structures; each neighbour's leader, and its fit of this one."""
+        sources = [
+            fit for fit in fits.ranked()[: 3 if self.is_small else 1] if fit.structure != aim
+        ]
+        for theirs in map(FitsAtK.ranked, neighbours):
+            sources += theirs[:1] + [fit for fit in theirs if fit.structure == aim]
+        return sources
+
+    def _starts_from(self, source: EMFit, n_components: int) -> list[Moments]:
         if source.n_components < n_components:
             return self.starts.splits(source, SPLITS if self.is_small else SPLITS // 2)
         moments = self.starts.sample.moments_of(source)
@@ -182,62 +125,60 @@ class Explorer:
         return [softened(moments)]
 
     def _race(
-        self, shelf: FitsAtK, structure: Structure, starts: Sequence[Moments], lead: float
+        self, fits: FitsAtK, model: Structure, starts: Sequence[Moments], lead: float
     ) -> None:
         """Run EM from each start for as long as it could yet be the best."""
-        sample, k = self.starts.sample, shelf.n_components
+        sample, k = self.starts.sample, fits.n_components
         starts = [start for start in starts if len(start.counts) == k]
         if sample is not self.problem and len(starts) > 1:
-            heats = FitsAtK(k)
+            on_sample = FitsAtK(k)
             for start in starts:
-                rival = self._rival(heats, structure, -math.inf)
-                heats.add(sample.run(structure, start, self._loosely(rival, 10)))
-            winner = heats.best()
+                stopping = self._stopping(on_sample, model, -math.inf, 10 * SEARCH_TOL)
+                on_sample.add(sample.run(model, start, stopping))
+            winner = on_sample.best()
             starts = [sample.moments_of(winner)] if winner else starts[:1]
         for start in starts:
-            rival = self._rival(shelf, structure, lead)
-            shelf.add(self.problem.run(structure, start, self._loosely(rival)))
+            fits.add(self.problem.run(model, start, self._stopping(fits, model, lead, SEARCH_TOL)))
 
-    def _rival(self, shelf: FitsAtK, structure: Structure, lead: float) -> float:
-        known = shelf.trials.get(structure)
-        score = known.rank[1] + NEWS if known and known.rank[0] else -math.inf
-        score = score if self.every_cell else max(score, lead)
-        return self.problem.to_beat(score, structure, shelf.n_components)
-
-    def _loosely(self, rival: float, slack: float = 1) -> Stopping:
+    def _stopping(self, fits: FitsAtK, structure: Structure, lead: float, tol: float) -> Stopping:
         if self.stopping.tol == 0:
             return self.stopping
-        tol = max(self.stopping.tol, slack * SEARCH_TOL)
-        return Stopping(tol, min(self.stopping.max_iter, SEARCH_ITERATIONS), rival)
+        known = fits.trials.get(structure)
+        score = known.rank.score + SAME_FIT if known and known.rank.trusted else -math.inf
+        score = score if self.whole_grid else max(score, lead)
+        rival = self.problem.to_beat(score, structure, fits.n_components)
+        most = min(self.stopping.max_iter, SEARCH_ITERATIONS)
+        return Stopping(max(self.stopping.tol, tol), most, rival)
 
-    def search_blocks(self, shelf: FitsAtK, exact: bool) -> None:
+    def search_blocks(self, fits: FitsAtK, exact: bool) -> None:
         """Alternate between the best structure for the responsibilities, and EM."""
         for _ in range(2):
-            fit = shelf.best(self.space) or shelf.best()
-            if fit is None or not shelf.is_new((self.space.models, exact), fit):
+            fit = fits.best(self.space) or fits.best()
+            if fit is None or (name := move((self.space.models, exact), fit)) in fits.moves:
                 return
+            fits.moves.add(name)
             moments = self.problem.moments_of(fit)
             structure = self.space.propose(self.problem, moments, exact)
             if structure != fit.structure:
-                self._race(shelf, structure, [moments], -math.inf)
+                self._race(fits, structure, [moments], -math.inf)
 
-    def glance(self, n_components: int, lead: float) -> float:
-        """The best criterion that a scout reaches in a few steps from Ward's cut."""
+    def rough_score(self, n_components: int, lead: float) -> float:
+        """The best that a pilot fit reaches in a few steps from Ward's cut."""
         start = self.starts.from_labels(self.starts.cut(self.starts.trees[0], n_components))
         best = -math.inf
-        for structure in self._scouts():
+        for structure in self._pilots():
             rival = self.problem.to_beat(max(lead, best), structure, n_components)
-            is_sound, score = self.problem.run(structure, start, Stopping(0.0, 3, rival)).rank
-            best = max(best, score if is_sound else -math.inf)
+            trusted, score = self.problem.run(structure, start, Stopping(0.0, 3, rival)).rank
+            best = max(best, score if trusted else -math.inf)
         return best
 
-    def is_close(self, fit: Candidate, lead: float) -> bool:
+    def is_close(self, fit: EMFit, lead: float) -> bool:
         """Whether running EM for longer could take a fit into the lead."""
-        return fit.rank[1] > lead - 10 - 20 * SEARCH_TOL * self.problem.rows.total_weight
+        return fit.rank.score > lead - 10 - 20 * SEARCH_TOL * self.problem.rows.total_weight
 
-    def finish(self, fit: Candidate) -> Candidate:
+    def finish(self, fit: EMFit) -> EMFit:
         """Run to the tolerance that was asked for."""
-        if self.stopping.tol == 0 or fit.n_iter >= self.stopping.max_iter:
-            return fit
         left = self.stopping.max_iter - fit.n_iter
+        if self.stopping.tol == 0 or left <= 0:
+            return fit
         return self.problem.resume(fit, Stopping(self.stopping.tol, left))

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
-from mapmix.inference.em.problem import Candidate, EMProblem
+from mapmix.inference.em.problem import EMFit, EMProblem
 from mapmix.inference.em.steps.state import Moments, empty_moments
 from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows
+from mapmix.inference.seeding import spread_centres
 
 SAMPLE_ROWS = 2000  # starts are built and compared on no more than about this many
 EXTREME_ROWS = 10  # always sampled, since one of them can spoil every fit that ignores it
@@ -86,17 +87,10 @@ class Starts:
         """Each row goes to the nearest of some centres drawn as in k-means++, in a random view."""
         rng = np.random.default_rng(seed)
         view = self.views[rng.integers(len(self.views))]
-        nearest, labels = np.full(len(view), np.inf), np.zeros(len(view), dtype=np.int64)
-        chances = np.ones(len(view))
-        for k in range(n_components):
-            centre = view[rng.choice(len(view), p=chances / chances.sum())]
-            distance = ((view - centre) ** 2).sum(axis=1)
-            labels[distance < nearest] = k
-            nearest = np.minimum(nearest, distance)
-            chances = nearest + 1e-300
-        return self.from_labels(labels)
+        distances = [((view - c) ** 2).sum(axis=1) for c in spread_centres(view, n_components, rng)]
+        return self.from_labels(np.argmin(distances, axis=0))
 
-    def splits(self, fit: Candidate, how_many: int) -> list[Moments]:
+    def splits(self, fit: EMFit, how_many: int) -> list[Moments]:
         """Starts with one more component: the most promising cuts, and the worst-fitted row."""
         rows, places = tile_rows(self.sample.values, self.sample.weights)
         by_row = evaluate(rows, layout_of(fit.structure), fit.mixture)[places]

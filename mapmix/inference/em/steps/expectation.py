@@ -26,7 +26,7 @@ from mapmix.inference.em.steps import matrices, missing, pooled, strips
 from mapmix.inference.em.steps.state import (
     TILE,
     BlockLayout,
-    MixtureParameters,
+    MixtureArrays,
     Moments,
     Scratch,
     TiledRows,
@@ -42,7 +42,7 @@ def expect(
     rows: TiledRows,
     layout: BlockLayout,
     summed_from: Ints,
-    mixture: MixtureParameters,
+    mixture: MixtureArrays,
     shared: bool,
     scratch: Scratch,
     moments: Moments,
@@ -109,7 +109,7 @@ def _clear(summed_from: Ints, scratch: Scratch, moments: Moments) -> None:
 
 @inlined
 def _set_precisions(
-    layout: BlockLayout, mixture: MixtureParameters, how_many: int, scratch: Scratch
+    layout: BlockLayout, mixture: MixtureArrays, how_many: int, scratch: Scratch
 ) -> None:
     for k in range(how_many):
         stop = len(layout.first)
@@ -122,7 +122,7 @@ def _set_precisions(
 
 
 @inlined
-def _start_scores(mixture: MixtureParameters, scratch: Scratch) -> None:
+def _start_scores(mixture: MixtureArrays, scratch: Scratch) -> None:
     constant = mixture.means.shape[1] * math.log(2 * math.pi)
     for k in range(len(mixture.means)):
         start = mixture.log_weights[k] - (constant + mixture.log_determinants[k]) / 2

@@ -3,14 +3,14 @@
 import math
 from typing import NamedTuple
 
-from mapmix.arrays import Floats
+from mapmix.arrays import Bools, Floats
 from mapmix.compiled.jit import compiled, inlined
 from mapmix.inference.em.steps.expectation import expect
 from mapmix.inference.em.steps.maximisation import fit_block
 from mapmix.inference.em.steps.state import (
     BlockLayout,
     Floor,
-    MixtureParameters,
+    MixtureArrays,
     Moments,
     Scratch,
     TiledRows,
@@ -37,8 +37,9 @@ def iterate(
     shared: bool,
     warm: bool,
     stopping: Stopping,
+    cancelled: Bools,
     moments: Moments,
-    mixture: MixtureParameters,
+    mixture: MixtureArrays,
     scratch: Scratch,
     work: Floats,
 ) -> tuple[float, float, int, bool]:
@@ -67,15 +68,13 @@ def iterate(
         gain = log_likelihood - before
         if abs(gain) < stopping.tol * rows.total_weight:
             return log_likelihood, log_certainty, done, True
-        if log_likelihood + PATIENCE * gain < stopping.rival:
+        if log_likelihood + PATIENCE * gain < stopping.rival or cancelled[0]:
             return log_likelihood, log_certainty, done, False
     return log_likelihood, log_certainty, stopping.max_iter, False
 
 
 @inlined
-def _fit_weights_and_means(
-    equal_weights: bool, moments: Moments, mixture: MixtureParameters
-) -> bool:
+def _fit_weights_and_means(equal_weights: bool, moments: Moments, mixture: MixtureArrays) -> bool:
     """Also clears the log determinants, to which each block adds. False if a component is empty."""
     n_components, size = moments.means.shape
     n_rows = 0.0

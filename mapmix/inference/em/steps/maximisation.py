@@ -14,7 +14,7 @@ from typing import NamedTuple
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.compiled.jit import inlined, inner
 from mapmix.inference.em.steps import matrices
-from mapmix.inference.em.steps.state import EQUAL, IDENTITY, VARIABLE, Floor, MixtureParameters
+from mapmix.inference.em.steps.state import EQUAL, IDENTITY, VARIABLE, Floor, MixtureArrays
 
 COLD_STEPS, WARM_STEPS = 12, 2
 SETTLED = 1e-5  # a step that lowers the deviance of a row by less is the last
@@ -41,7 +41,7 @@ def fit_block(
     counts: Floats,
     scatter: Floats,
     floor: Floor,
-    mixture: MixtureParameters,
+    mixture: MixtureArrays,
     work: Floats,
     warm: bool,
 ) -> float:
@@ -186,7 +186,7 @@ def _fit_axes(volume: int, shape: int, orientation: int, block: BlockView, warm:
         for k in range(0, n_components, sharing):
             sharers = slice(k, k + sharing)
             matrices.pool(block.scatter[sharers], variances[sharers, 0], 1.0, projected[k])
-            matrices.diagonalise(projected[sharers], variances[sharers], axes[k])
+            matrices.diagonalise(projected[k : k + 1], variances[sharers], axes[k])
             _reset_variances(variances[sharers])
     for k in range(n_components):
         row = block.covariances[k, 0]

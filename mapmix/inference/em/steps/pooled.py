@@ -10,7 +10,7 @@ from mapmix.compiled.lanes import LaneArray, as_lanes
 from mapmix.inference.em.steps import strips
 from mapmix.inference.em.steps.state import (
     BlockLayout,
-    MixtureParameters,
+    MixtureArrays,
     Moments,
     Scratch,
     TiledRows,
@@ -22,7 +22,7 @@ SAFE_SQUARE = 1e5
 
 @inlined
 def prepare(
-    rows: TiledRows, layout: BlockLayout, mixture: MixtureParameters, scratch: Scratch
+    rows: TiledRows, layout: BlockLayout, mixture: MixtureArrays, scratch: Scratch
 ) -> float:
     """Set the slopes P mean_k, followed by -mean_k' P mean_k / 2. Returns the sum of x'Px."""
     n_components, size = mixture.means.shape

@@ -53,7 +53,7 @@ class Moments(NamedTuple):
         )
 
 
-class MixtureParameters(NamedTuple):
+class MixtureArrays(NamedTuple):
     """The mixture's parameters, and where the iterative M-steps left off."""
 
     log_weights: Floats  # (K,)
@@ -77,11 +77,11 @@ class Scratch(NamedTuple):
     conditional_covariances: Floats  # (TILE + 1, K, m, m), for rows with up to m missing
 
 
-def empty_parameters(n_components: int, n_columns: int) -> MixtureParameters:
+def empty_mixture(n_components: int, n_columns: int) -> MixtureArrays:
     covariances, whiteners, axes = np.zeros((3, n_components, n_columns, n_columns))
     means, variances = np.zeros((2, n_components, n_columns))
     log_weights, log_determinants = np.zeros((2, n_components))
-    return MixtureParameters(
+    return MixtureArrays(
         log_weights, means, covariances, whiteners, log_determinants, axes, variances
     )
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
+from mapmix.data.repeats import equal_rows
 from mapmix.inference.em.steps.expectation import expect
 from mapmix.inference.em.steps.state import (
     TILE,
     BlockLayout,
-    MixtureParameters,
+    MixtureArrays,
     Moments,
     Scratch,
     TiledRows,
@@ -32,7 +33,9 @@ def tile_rows(values: Floats, weights: Floats) -> tuple[TiledRows, Ints]:
     patterns, squares = missing[:0], np.zeros((size, size))
     if missing.any():
         incomplete = np.flatnonzero(missing.any(axis=1))
-        patterns, pattern[incomplete] = np.unique(missing[incomplete], axis=0, return_inverse=True)
+        alike, starts = equal_rows(missing[incomplete])
+        patterns = missing[incomplete[alike[starts]]]
+        pattern[incomplete[alike]] = starts.searchsorted(np.arange(len(alike)), "right") - 1
         order = np.argsort(pattern[:n_rows], kind="stable")
         values, weights, pattern[:n_rows] = values[order], weights[order], pattern[order]
     else:
@@ -90,13 +93,13 @@ def scratch_for(rows: TiledRows, n_components: int, summed_from: Ints) -> Scratc
     )
 
 
-def full_moments(rows: TiledRows, layout: BlockLayout, mixture: MixtureParameters) -> Moments:
+def full_moments(rows: TiledRows, layout: BlockLayout, mixture: MixtureArrays) -> Moments:
     """Moments with whole scatter matrices, in the table's order: a start for any structure."""
     moments = _one_pass(rows, layout, np.zeros_like(layout.first), mixture, np.empty((0, 0, 0)))
     return moments.take(np.argsort(layout.order))
 
 
-def evaluate(rows: TiledRows, layout: BlockLayout, mixture: MixtureParameters) -> Floats:
+def evaluate(rows: TiledRows, layout: BlockLayout, mixture: MixtureArrays) -> Floats:
     """For each place in the tiles, the K responsibilities and then the log density."""
     by_row = np.empty((len(rows.tiles), len(mixture.means) + 1, TILE))
     _one_pass(rows, layout, np.arange(len(layout.first)), mixture, by_row)
@@ -107,7 +110,7 @@ def _one_pass(
     rows: TiledRows,
     layout: BlockLayout,
     summed_from: Ints,
-    mixture: MixtureParameters,
+    mixture: MixtureArrays,
     by_row: Floats,
 ) -> Moments:
     moments = empty_moments(*mixture.means.shape)

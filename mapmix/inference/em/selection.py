@@ -1,0 +1,143 @@
+"""How EM's fits are compared: by BIC = 2 log L - k log n, with six departures from it.
+
+BIC is a large-sample rule for independent, complete rows from Gaussian clusters. Each departure
+answers one way in which real tables fall short of that. ``criterion="plain-bic"`` makes none.
+
+    copied rows                   Criterion.penalty
+    thin components               Criterion.trusts
+    K before spectral blocks      Criterion.models_for_choosing_k
+    strong evidence for one more  Criterion.passes_over
+    few rows                      Criterion.falls_back_on_one
+    missing cells                 Criterion.forgives
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mapmix.models.covariance_structure import Block, Structure
+
+CRITERIA = ("bic", "icl", "plain-bic")
+FITTED, THIN, COLLAPSED = "fitted", "too few rows", "collapsed"
+FEW_ROWS = 30
+STRONG_EVIDENCE = 10.0  # in BIC: odds of about 150 to 1
+
+
+class Rank(NamedTuple):
+    """Larger is better, so that a trusted fit beats any other."""
+
+    trusted: bool
+    score: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one model did, in the units that EM worked in."""
+
+    n_components: int
+    structure: Structure
+    status: str
+    log_likelihood: float
+    n_parameters: int
+    bic: float
+    icl: float
+    n_iter: int
+    converged: bool
+    fewest_rows: float  # in any component
+    rank: Rank
+
+    def is_within(self, margin: float, leader: "Trial") -> bool:
+        return self.rank > (leader.rank.trusted, leader.rank.score - margin)
+
+
+def rows_needed(block: Block, n_components: int) -> tuple[int, int]:
+    """Distinct rows needed in each component, and in all, for a fit that is not an accident.
+
+    p + 1 rows fix a p-dimensional covariance exactly, and among many rows some p + 1 lie almost
+    in a plane. Those make the spurious maxima of the likelihood, so two more are asked for.
+    """
+    size = len(block.columns)
+    in_all = 0 if block.is_diagonal else n_components + size + 2
+    if n_components == 1 or "V" not in block.letters:
+        return 0, in_all
+    own_directions = not block.is_diagonal and "V" in block.letters[1:]
+    return 3 + (size if own_directions else 1 if block.letters[1] == "V" else 0), in_all
+
+
+def has_rows(in_each: Any, in_all: Any, support: list[float]) -> Any:
+    """Soft counts are rounded, since a row seldom belongs to a component wholly."""
+    return (in_each <= min(support) + 0.5) & (in_all <= sum(support) + 0.5)
+
+
+@dataclass(frozen=True)
+class Criterion:
+    name: str = "bic"
+    times_copied: float = 1.0
+
+    @property
+    def departs(self) -> bool:
+        return self.name != "plain-bic"
+
+    @property
+    def copies(self) -> float:
+        return self.times_copied if self.departs else 1.0
+
+    def penalty(self, n_rows: float) -> float:
+        """The charge for a parameter.
+
+        Copying every row c times multiplies log L by c but adds no evidence, and each row would
+        soon pay for a cluster of its own. So the score is c times the BIC of one copy.
+        """
+        return self.copies * math.log(n_rows / self.copies)
+
+    def trusts(self, has_enough_rows: Any) -> Any:
+        """A fit with a thin component wins only if there is no other: see ``rows_needed``."""
+        return has_enough_rows | (not self.departs)
+
+    def models_for_choosing_k(self, models: tuple[str, ...]) -> tuple[str, ...]:
+        """While K is chosen, the blocks of a partition are unconstrained.
+
+        A spectral model for each block makes a component so cheap that, offered at every K, such
+        models spend extra components on slight departures from normality.
+        """
+        return ("VVV",) if self.departs and "VVV" in models else models
+
+    def passes_over(self, best: Trial, one_fewer: Trial) -> bool:
+        """For the same reason, a K that leads the one below only narrowly gets no such models."""
+        return self.departs and one_fewer.is_within(STRONG_EVIDENCE, best)
+
+    def falls_back_on_one(self, best: Trial, single: Trial, n_rows: float) -> bool:
+        """Among a handful of rows, chance clumps often pass BIC narrowly."""
+        few = n_rows / self.copies < FEW_ROWS
+        return self.departs and few and single.is_within(STRONG_EVIDENCE, best)
+
+    def forgives(self, best: Trial, one_more: Trial, n_rows: float, seen: float) -> bool:
+        """Whether missing cells explain why a fit with one more component narrowly loses.
+
+        They shrink a real cluster's gain in likelihood, but not its penalty. With a share f of the
+        cells ``seen``, f^2 of the pairs are, so up to 1 - f^2 of the extra penalty is forgiven.
+        Gains by chance do not shrink: their marks, a small component or much overlap, get nothing.
+        """
+        extra_penalty = (one_more.n_parameters - best.n_parameters) * self.penalty(n_rows)
+        allowance = min((1 - seen**2) * extra_penalty, STRONG_EVIDENCE)
+        return (
+            self.departs
+            and one_more.is_within(allowance, best)
+            and one_more.fewest_rows >= FEW_ROWS
+            and best.icl - one_more.icl < allowance + STRONG_EVIDENCE
+        )
+
+    def notes(self, best: Trial, trials: list[Trial]) -> list[str]:
+        """Where the departures bore on the choice, in plain words."""
+        top = max([best, *trials], key=lambda trial: trial.rank).n_components
+        applies = {
+            f"Rows are copied or weighted {self.copies:.3g} times over. Copies are no evidence of "
+            "more clusters, so the model was chosen by the BIC of one copy.": self.copies > 1,
+            "A component has too few rows for its covariance to be trusted.": best.status == THIN,
+            "More clusters scored slightly higher, which so few rows often do by chance.": (
+                top > best.n_components
+            ),
+            "One cluster fewer scored slightly higher, by less than the missing cells may have "
+            "cost. The number of clusters is in doubt.": top < best.n_components,
+        }
+        return [note for note, true in applies.items() if true]
