@@ -11,7 +11,7 @@ import numpy as np
 
 import mapmix as mm
 from benchmarks.harness import report
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 from mapmix.inference.mcmc.chain import Moves, run_sweeps
 from mapmix.inference.mcmc.learning import fitted_to
 from mapmix.inference.state.partition import Partition

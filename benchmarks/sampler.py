@@ -12,7 +12,7 @@ from sklearn.mixture import BayesianGaussianMixture
 import mapmix as mm
 from benchmarks.harness import compare, report, run_r, timed
 from benchmarks.inputs import overlapping_gaussians, refitted_ari
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 
 NIW = mm.NormalInverseWishart
 # The prior, and the posterior mean of K with its error, from long runs of an independent sampler.

@@ -4,23 +4,25 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mapmix.analysis.partitions.point_estimates import point_estimate
 from mapmix.analysis.partitions.uncertainty import membership
 from mapmix.analysis.predictive.prediction import cluster_probabilities, predictive_density
 from mapmix.arrays import Bools, Floats, Ints, Seed
-from mapmix.data.screening import ColumnScreen, screen_columns
-from mapmix.data.table import CellError, Table, as_table
-from mapmix.inference.em.result import NO_CLUSTER, labels_from
+from mapmix.data.labels import NO_CLUSTER
+from mapmix.data.prepared import PreparedTable
+from mapmix.data.screening import ColumnScreen
+from mapmix.data.table import Table
+from mapmix.inference.em.result import labels_from
 from mapmix.inference.map.search import find_map
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.mcmc.posterior import HoldsPosterior, Posterior
 from mapmix.inference.mcmc.sampling import sample
 from mapmix.inference.results import Estimate
 from mapmix.models.arguments import positive
 from mapmix.models.component import Component
-from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.mixture import Mixture, as_mixture, table_and_model
 from mapmix.models.priors.partition_priors import MFM
+from mapmix.seeds import generator
 
 # A CRP leaves a stray row alone in the MAP of about one clean table in 25; this prior seldom does.
 PARSIMONIOUS = MFM(mean_m=2)
@@ -28,26 +30,26 @@ ESTIMATES = ("map", "best-visited", "vi", "binder")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Clustering:
+class Clustering(HoldsPosterior):
     """The MAP partition of a table's rows, with the posterior that says how sure it is.
 
     Attributes
     ----------
-    columns, screen
-        The names of all the table's columns, and the positions of those kept and set aside.
+    model, data
+        The model, with nothing left out, and the prepared table.
     labels, estimate
         (row,): the partition, with -1 for a wholly empty row; and which estimate it is.
     probabilities
         (row, cluster): each row's posterior probability of each cluster; NaN for an empty row.
     posterior, best
-        The draws and the MAP, over the kept columns and the rows that are not empty. Both are None
-        if no column varies, when there is one cluster and nothing to sample.
+        The draws, which are of the rows in ``used``, and the MAP. Both are None if no column
+        varies, when there is one cluster and nothing to sample.
     notes
         What a reader of the result should know, in plain words.
     """
 
-    columns: tuple[str, ...]
-    screen: ColumnScreen
+    model: Mixture
+    data: PreparedTable
     labels: Ints
     estimate: str
     probabilities: Floats
@@ -60,9 +62,19 @@ class Clustering:
         return int(self.probabilities.shape[1])
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of all the table's columns."""
+        return self.data.given.columns
+
+    @property
+    def screen(self) -> ColumnScreen:
+        """The positions of the columns kept and set aside."""
+        return self.data.screen
+
+    @property
     def used(self) -> Bools:
-        """The rows that the posterior and the MAP are about."""
-        return np.asarray(self.labels != NO_CLUSTER)
+        """The rows that are not empty."""
+        return self.data.used
 
     def __repr__(self) -> str:
         sizes = np.bincount(self.labels[self.used])
@@ -73,15 +85,13 @@ class Clustering:
 
         With ``new_cluster`` they need not, and a last column gives the probability of none.
         """
-        rows, used = self._new_rows(X)
-        shares = np.tile([1.0, 0.0], (len(rows), 1))
+        rows = self.data.match(X)
+        shares = np.tile([1.0, 0.0], (len(rows.values), 1))
         if self.posterior is not None:
-            shares = np.empty((0, self.n_clusters + 1))
-            if used.any():
-                shares = cluster_probabilities(self.posterior, rows, self.labels[self.used])
+            shares = cluster_probabilities(self.posterior, rows, self)
         if not new_cluster:
-            shares = self._among_known(shares[:, :-1], rows)
-        return among_all_rows(shares, used, np.nan)
+            shares = self._among_known(shares[:, :-1], rows.values)
+        return np.where(np.isnan(rows.values).all(axis=1, keepdims=True), np.nan, shares)
 
     def predict(self, X: Any) -> Ints:
         """Each new row's most probable cluster; -1 for a wholly empty row."""
@@ -89,32 +99,17 @@ class Clustering:
 
     def score_samples(self, X: Any) -> Floats:
         """The log posterior predictive density of each row's observed cells in the kept columns."""
-        rows, used = self._new_rows(X)
-        if self.posterior is None or not used.any():
-            return np.zeros(len(used))
-        return among_all_rows(
-            predictive_density(self.posterior, rows, level=None).log_density, used, 0.0
-        )
-
-    def _new_rows(self, X: Any) -> tuple[Floats, Bools]:
-        names = tuple(map(str, getattr(X, "columns", self.columns)))
-        if names != self.columns and sorted(names) == sorted(self.columns):
-            order = [names.index(name) for name in self.columns]
-            X = X.select(order) if isinstance(X, Table) else X[[X.columns[j] for j in order]]
-        table = as_table(X, self.posterior and self.posterior.model, allow_missing=True)
-        if len(table.columns) != len(self.columns):
-            raise ValueError(f"X has {len(table.columns)} columns; the fit has {len(self.columns)}")
-        kept = replace(table, columns=self.columns).select(self.screen.kept)
-        if self.posterior is not None:
-            self.posterior.model.for_table(kept)  # Here an error still has the user's row numbers.
-        used = _rows_with_values(table, self.screen)
-        return kept.values[used], used
+        rows = self.data.match(X)
+        if self.posterior is None:
+            return np.zeros(len(rows.values))
+        log_density = predictive_density(self.posterior, rows, level=None).log_density
+        return np.where(np.isnan(rows.values).all(axis=1), 0.0, log_density)
 
     def _among_known(self, shares: Floats, rows: Floats) -> Floats:
         """A row so remote that every share underflows goes to the cluster that fits it best."""
         remote = shares.sum(axis=1) == 0
-        if remote.any() and self.posterior is not None:
-            X, component = self.posterior.data.values, self.posterior.model.component
+        if remote.any():
+            X, component = self.data.values, self.model.component
             points = component.features(np.where(np.isnan(rows), X.mean(axis=0), rows)[remote])
             members = (X[self.labels[self.used] == k] for k in range(self.n_clusters))
             fits = [component.expected_log_likelihood(own)(points) for own in members]
@@ -149,44 +144,33 @@ def cluster(
     """
     if not isinstance(model, Mixture):
         model = replace(as_mixture(model), partition_prior=PARSIMONIOUS)
-    table = as_table(X, model, allow_missing=True)
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")
     certify = None if certify is None else positive("certify", certify)
-    if np.isnan(table.values).all():
-        raise ValueError("every cell is missing, so there is nothing to cluster")
-    screen = screen_for(table, model.component)
-    kept, used = table.select(screen.kept), _rows_with_values(table, screen)
-    post: Posterior | None = None
-    best: Estimate | None = None
-    proof: list[str] = []
-    labels, probabilities = np.zeros(used.sum(), np.int64), np.ones((used.sum(), 1))
-    if screen.kept:
-        rows = replace(kept, values=kept.values[used])
-        rng = np.random.default_rng(seed)
-        run: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "n_jobs": n_jobs}
-        try:
-            post = sample(rows, model, seed=rng, progress=progress, **run)
-        except CellError as error:
-            row = np.flatnonzero(used)[error.row]
-            raise CellError(row, error.column, error.value, error.reason) from None
-        if post.labels.size == 0:
-            raise KeyboardInterrupt
-        best = find_map(post.data, post.model, start=post, seed=rng)
-        if certify is not None:
-            best, proof = _certified(best, post.data, certify, rng)
-        found = {"map": best, "best-visited": post.best_visited}
-        labels = (found.get(estimate) or point_estimate(post, estimate)).labels
-        probabilities = membership(post, labels)
+    table, model = table_and_model(X, model, keep_empty_rows=False)
+    if not table.screen.kept:
+        together = table.to_all_rows(np.zeros(len(table.values), np.int64), NO_CLUSTER)
+        sure = table.to_all_rows(np.ones((len(table.values), 1)))
+        return Clustering(model, table, together, estimate, sure, None, None, _notes(table, None))
+    run: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "n_jobs": n_jobs}
+    post, rng = sample(table, model, seed=seed, progress=progress, **run), generator(seed)
+    if post.labels.size == 0:
+        raise KeyboardInterrupt
+    table, proof = post.data, []
+    best: Estimate = find_map(table, start=post, seed=rng)
+    if certify is not None:
+        best, proof = _certified(best, table, certify, rng)
+    found = {"map": best, "best-visited": post.best_visited}
+    labels = table.to_used_rows(found.get(estimate) or point_estimate(post, estimate))
     return Clustering(
-        columns=table.columns,
-        screen=screen,
-        labels=among_all_rows(labels, used, NO_CLUSTER),
+        model=post.model,
+        data=table,
+        labels=table.to_all_rows(labels, NO_CLUSTER),
         estimate=estimate,
-        probabilities=among_all_rows(probabilities, used, np.nan),
+        probabilities=membership(post, labels),
         posterior=post,
         best=best,
-        notes=(*screen.notes(table.columns), *_notes(kept, used, post), *proof),
+        notes=(*_notes(table, post), *proof),
     )
 
 
@@ -208,35 +192,13 @@ def _certified(
     return proof if proof.log_joint > best.log_joint - proof.tolerance else best, [verdict]
 
 
-def screen_for(table: Table, component: Component) -> ColumnScreen:
-    """A given vector or matrix fixes the columns, and only a learned covariance can collapse."""
-    given = [value for value in component.hyperparameters.values() if value is not None]
-    if "sigma0" in component.left_out and all(
-        np.isscalar(value) or getattr(value, "ndim", 1) == 0 for value in given
-    ):
-        return screen_columns(table.values)
-    return ColumnScreen(tuple(range(len(table.columns))))
-
-
-def _rows_with_values(table: Table, screen: ColumnScreen) -> Bools:
-    values = table.values[:, list(screen.kept)] if screen.kept else table.values
-    return np.asarray(~np.isnan(values).all(axis=1))
-
-
-def among_all_rows(values: Any, used: Bools, blank: float) -> NDArray[Any]:
-    """The used rows' values, put back among all the rows."""
-    full = np.full((len(used), *values.shape[1:]), blank, values.dtype)
-    full[used] = values
-    return full
-
-
-def _notes(kept: Table, used: Bools, post: Posterior | None) -> tuple[str, ...]:
-    notes = []
+def _notes(table: PreparedTable, post: Posterior | None) -> tuple[str, ...]:
+    notes, used = list(table.notes), table.used
     if post is None:
         notes.append("No column varies, so all rows form one cluster.")
     elif post.interrupted:
         notes.append("Sampling was interrupted; the probabilities rest on the draws made so far.")
-    if missing := int(np.isnan(kept.values[used]).sum()):
+    if missing := int(np.isnan(table.observed).sum()):
         notes.append(
             f"Missing cells ({missing:,}) were taken to be missing at random and drawn within the "
             "chains. The MAP and its separability refer to the table with those cells filled in."

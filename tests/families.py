@@ -8,7 +8,7 @@ import numpy as np
 from scipy import integrate, stats
 
 import mapmix as mm
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 
 REALS = np.array([[-2.1, 1.2], [-1.7, 0.4], [-0.4, -1], [0.1, -0.3], [0.6, -1.5], [1.9, 1.1]])
 COUNTS = np.array([[0, 7], [1, 5], [3, 9], [4, 1], [8, 2], [11, 0]], dtype=float)

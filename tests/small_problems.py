@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import mapmix as mm
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 
 PARTITION_PRIORS = (
     mm.CRP(1.0),

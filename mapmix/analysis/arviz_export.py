@@ -6,15 +6,14 @@ import numpy as np
 
 from mapmix.analysis.partitions.draws import evenly_spaced
 from mapmix.analysis.predictive import prediction
-from mapmix.analysis.predictive.fitted import Fit, check_posterior
 from mapmix.arrays import Floats
 from mapmix.inference.mcmc.chain import QUANTITIES
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.mcmc.posterior import posterior_of
 
 MOST_TERMS = 2**25  # of the pointwise log likelihood: 256 MiB, of which ArviZ makes several copies
 
 
-def to_arviz(post: Posterior, *, log_likelihood: bool = True) -> Any:
+def to_arviz(post: Any, *, log_likelihood: bool = True) -> Any:
     """An InferenceData or, from ArviZ 1 on, a DataTree.
 
     Its posterior holds the label-free quantities of every draw. The pointwise log likelihood, for
@@ -23,23 +22,23 @@ def to_arviz(post: Posterior, *, log_likelihood: bool = True) -> Any:
     import arviz as az
     import xarray as xr
 
-    check_posterior(post)
+    post = posterior_of(post)
     n_chains, n_draws = post.n_clusters.shape
     n_stored, n_rows = post.labels.shape[1:]
-    chains, rows = np.arange(n_chains), np.arange(n_rows)
+    chains, rows = np.arange(n_chains), np.flatnonzero(post.data.used)
     groups = {
         "posterior": xr.Dataset(
             {name: (("chain", "draw"), getattr(post, name)) for name in QUANTITIES},
             {"chain": chains, "draw": np.arange(n_draws)},
         ),
         "observed_data": xr.Dataset(
-            {"X": (("row", "column"), Fit(post).observed)},
+            {"X": (("row", "column"), post.data.observed)},
             {"row": rows, "column": list(post.data.columns)},
         ),
     }
     if log_likelihood and n_stored:
         kept = evenly_spaced(n_stored, max(MOST_TERMS // (n_chains * n_rows), 25))
-        terms = prediction.log_likelihood(post, draws=len(kept))
+        terms = prediction.log_likelihood(post, draws=len(kept)).compress(post.data.used, axis=-1)
         _untie_lowest(terms)
         groups["log_likelihood"] = xr.Dataset(
             {"X": (("chain", "draw", "row"), terms)},

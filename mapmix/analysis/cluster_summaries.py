@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.partitions.draws import as_draws
 from mapmix.analysis.partitions.uncertainty import (
     central_interval,
     check_level,
-    chosen_estimate,
+    draws_and_estimate,
     match_cells,
 )
 from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.arrays import Bools, Floats, Ints, Seed
-from mapmix.data.table import Table, level_values
+from mapmix.data.levels import level_values
+from mapmix.data.table import Table
 from mapmix.inference.mcmc.latent import Latent
 from mapmix.models.component import Densities
+from mapmix.seeds import generator
 
 _MOST_ENTRIES = 30_000_000  # of the drawn covariances, which sets the draws for wide tables
 
@@ -113,17 +114,17 @@ def cluster_summary(
     draws: int | None = None,
     seed: Seed = 0,
 ) -> ClusterSummary:
-    """Describe the clusters of an estimate (by default VI's) under a result of ``mm.sample``.
+    """Describe the clusters of an estimate (by default the result's own, or else VI's).
 
     In a draw where nothing stands for a cluster, its size is 0 and its parameters are drawn given
     its rows in the estimate. ``draws`` defaults to 500, or fewer for a very large table.
     """
     check_level(level)
-    fit, pooled, rng = as_fit(posterior), as_draws(posterior), np.random.default_rng(seed)
-    names, labels = chosen_estimate(pooled, estimate)
+    fit, rng = as_fit(posterior), generator(seed)
+    pooled, names, labels = draws_and_estimate(posterior, estimate)
     cell_rows = match_cells(pooled, labels) * pooled.cell_sizes[:, None]
     sizes = pooled.sum_by_draw(cell_rows)
-    (levels, probes), k, d = _level_rows(posterior.data), len(names), len(fit.columns)
+    (levels, probes), k, d = _level_rows(fit.posterior.data), len(names), len(fit.columns)
     most = int(np.clip(_MOST_ENTRIES // (k * (d * d + len(levels))), 40, 500))
     chosen = fit.spread(fit.affordable(draws, most))
     samples = [np.empty((len(chosen), k, *shape)) for shape in ((d,), (d, d), (len(levels),))]
@@ -137,7 +138,7 @@ def cluster_summary(
         for clusters, weights, densities in parts:
             for sample, value in zip(samples, _moments(weights, densities, probes), strict=True):
                 sample[position, clusters] = value
-    coded = [j for j, own in enumerate(posterior.data.levels) if own]  # codes have no moments
+    coded = [j for j, own in enumerate(fit.posterior.data.levels) if own]  # codes have no moments
     samples[0][..., coded] = samples[1][..., coded] = samples[1][..., coded, :] = np.nan
     size, mean, covariance, share = (Interval.of(each, level) for each in (sizes, *samples))
     counts, presence = np.bincount(labels), (sizes > 0).mean(axis=0)

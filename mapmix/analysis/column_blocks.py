@@ -1,15 +1,15 @@
 """What a block-diagonal posterior says about the columns."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.partitions.draws import check_has_draws
-from mapmix.analysis.predictive.fitted import check_posterior
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.models.families.gaussian.block_diagonal import BlockDiagonalNIW
 
 
-def block_probabilities(post: Posterior) -> pd.DataFrame:
+def block_probabilities(post: Any) -> pd.DataFrame:
     """The posterior probability that two columns share a block, and so may be correlated.
 
     >>> import mapmix as mm
@@ -17,8 +17,7 @@ def block_probabilities(post: Posterior) -> pd.DataFrame:
     >>> bool(mm.block_probabilities(post).iloc[0, 2] > 0.9)
     True
     """
-    check_posterior(post)
-    check_has_draws(post)
+    post = as_fit(post).posterior
     component, names = post.model.component, list(post.data.columns)
     if not isinstance(component, BlockDiagonalNIW):
         raise ValueError(f"blocks belong to BlockDiagonalNIW, not {type(component).__name__}")

@@ -16,9 +16,11 @@ from mapmix.analysis.partitions.uncertainty import CredibleBall, check_level, cr
 from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.analysis.separability.separation import MOST_CLUSTERS, separability
 from mapmix.arrays import Ints, Seed
-from mapmix.data.table import Table, as_labels
+from mapmix.data.labels import NO_CLUSTER, as_labels
+from mapmix.data.prepared import PreparedTable
 from mapmix.inference.map.search import find_map
 from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.results import Result
 from mapmix.models.mixture import Mixture
 
 _FIRST = ("best visited", "MAP", "VI", "Binder")
@@ -26,7 +28,7 @@ _ANSWERS = {True: "yes", False: "no", None: "undecided"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """Several clusterings of one table, judged by one posterior.
 
     Attributes
@@ -52,8 +54,11 @@ class Comparison:
     ball: CredibleBall
     warning: str | None
     model: Mixture
-    data: Table
+    data: PreparedTable
     caveat: str | None = None
+
+    def row_labels(self) -> Ints:
+        return self.estimates["MAP"]
 
     @property
     def verdict(self) -> str:
@@ -91,7 +96,7 @@ class Comparison:
 
 
 def compare_estimates(
-    posterior: Posterior,
+    posterior: Any,
     estimates: Mapping[str, Any] | None = None,
     *,
     level: float = 0.95,
@@ -108,24 +113,25 @@ def compare_estimates(
     {'best visited': True, 'MAP': True, 'VI': True, 'Binder': True, 'mine': False}
     """
     check_level(level)
-    fit, draws = as_fit(posterior), as_draws(posterior)
+    posterior = as_fit(posterior).posterior
+    model, data, draws = posterior.model, posterior.data, as_draws(posterior)
     if not isinstance(estimates, Mapping | None):
         raise ValueError('estimates must be a dict of names and clusterings, as in {"MAP": best}')
-    found = {str(name): as_labels(each, fit.n_rows) for name, each in (estimates or {}).items()}
-    found.setdefault("best visited", posterior.best_visited.labels)
+    given = {"best visited": posterior.best_visited, **(estimates or {})}
+    found = {
+        str(name): as_labels(data.to_used_rows(each), draws.n_rows) for name, each in given.items()
+    }
     for name in ("VI", "Binder"):
         if name not in found:
             found[name] = point_estimate(draws, name.lower(), seed=seed).labels
-    scores = {
-        name: posterior.model.log_joint(posterior.data, labels) for name, labels in found.items()
-    }
+    scores = {name: model.log_joint(data, labels) for name, labels in found.items()}
     if "MAP" not in found:
         # From the best of the others, so that nothing in the table can outscore it.
         start = found[max(scores, key=scores.__getitem__)]
-        found["MAP"] = find_map(posterior.data, posterior.model, start=start, seed=seed).labels
-        scores["MAP"] = posterior.model.log_joint(posterior.data, found["MAP"])
+        found["MAP"] = data.to_used_rows(find_map(data, model, start=start, seed=seed))
+        scores["MAP"] = model.log_joint(data, found["MAP"])
     found = {name: found[name] for name in _FIRST} | found
-    ball = credible_ball(draws, found["VI"], level=level)
+    ball = credible_ball(posterior, found["VI"], level=level)
     lines: dict[bytes, dict[str, Any]] = {}  # the estimates often coincide
     for name, labels in found.items():
         if labels.tobytes() not in lines:
@@ -141,8 +147,10 @@ def compare_estimates(
     table = pd.DataFrame([lines[labels.tobytes()] for labels in found.values()], names)
     apart = np.array([[partition_distance(a, b) for a in found.values()] for b in found.values()])
     distances = pd.DataFrame(apart, names, names)
-    model, data, caveat = posterior.model, posterior.data, _caveat(posterior)
-    return Comparison(found, table, distances, ball, posterior.warning, model, data, caveat)
+    found = {name: data.to_all_rows(labels, NO_CLUSTER) for name, labels in found.items()}
+    return Comparison(
+        found, table, distances, ball, posterior.warning, model, data, _caveat(posterior)
+    )
 
 
 def _caveat(posterior: Posterior) -> str | None:

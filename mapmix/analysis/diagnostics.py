@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.predictive.fitted import check_posterior
 from mapmix.arrays import Floats
 from mapmix.inference.mcmc.chain import QUANTITIES
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.mcmc.posterior import Posterior, posterior_of
 
 # The thresholds of Vehtari et al. (2021), Bayesian Analysis 16.
 HIGHEST_R_HAT, LEAST_ESS_A_CHAIN = 1.01, 100
@@ -41,9 +40,9 @@ class Diagnosis:
         return f"{self.table.round(3).to_html()}<p>{escape(self.verdict)}</p>"
 
 
-def diagnose(post: Posterior) -> Diagnosis:
+def diagnose(post: Any) -> Diagnosis:
     """Check the chains with ArviZ, and say in plain words what to do."""
-    check_posterior(post)
+    post = posterior_of(post)
     table = pd.DataFrame.from_dict(
         {name: _diagnose_one(getattr(post, name)) for name in QUANTITIES}, orient="index"
     )

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mapmix.arrays import Bools, Floats
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 from mapmix.inference.mcmc.learning import fitted_to
 from mapmix.inference.state.clusters import UNASSIGNED
 from mapmix.inference.state.partition import Partition

@@ -12,11 +12,11 @@ from mapmix.cli.methods import mixture_for, table_for
 from mapmix.cli.options import Method, Model, Source
 from mapmix.cli.summary import column_facts, print_summary
 from mapmix.cli.terminal import say
+from mapmix.data.prepared import prepare_table
 from mapmix.report.boundaries import pair_table
 from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Column, Sheet
 from mapmix.tables.selection import find_column
-from mapmix.workflow import screen_for
 
 _LABEL_NAMES = ("cluster", "label", "labels", "class", "classification")
 
@@ -33,7 +33,7 @@ def run_check(
     with files.cells_located_in(sheet):
         table, selection = table_for(model, sheet, columns, exclude)
         mixture.for_table(table)
-    screen = screen_for(table, mixture.component)
+    screen = prepare_table(table, mixture).screen
     kept = table.select(screen.kept) if screen.kept else table
     names = _cluster_names(given)
     usable = ~np.isnan(kept.values).any(axis=1) & [not is_missing(cell) for cell in given.cells]

@@ -2,18 +2,13 @@
 
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
-
-from mapmix.arrays import Floats, Ints
-from mapmix.estimators.inputs import read_table
+from mapmix.estimators.base import Clusterer
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
 from mapmix.workflow import cluster
 
 
-class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class BayesianClustering(Clusterer):
     """The MAP partition of a Bayesian mixture, which chooses the number of clusters itself.
 
     This is ``mm.cluster`` as an estimator. Missing cells are taken to be missing at random.
@@ -42,7 +37,7 @@ class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     probabilities_ : array of shape (row, cluster)
         Each fitted row's posterior probability of each cluster.
     posterior_, map_
-        The results of ``mm.sample`` and ``mm.find_map``, over the rows and columns that were used.
+        The results of ``mm.sample`` and ``mm.find_map``.
     constant_columns_, dependent_columns_ : list of int
         The columns set aside.
     notes_ : list of str
@@ -78,9 +73,8 @@ class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Sample the posterior and search for the MAP partition."""
         settings = self.get_params(deep=False)
         seed = settings.pop("random_state")
-        if isinstance(seed, np.random.RandomState):
-            seed = seed.randint(2**31)
-        result = cluster(self._read(X, fitting=True), seed=seed, progress=False, **settings)
+        table = self._table_to_fit(X, as_mixture(self.model))
+        result = cluster(table, seed=seed, progress=False, **settings)
         self.result_, self.labels_, self.n_clusters_ = result, result.labels, result.n_clusters
         self.probabilities_ = result.probabilities
         self.posterior_, self.map_ = result.posterior, result.best
@@ -89,34 +83,12 @@ class BayesianClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.notes_ = list(result.notes)
         return self
 
-    def predict(self, X: Any) -> Ints:
-        """Each new row's most probable cluster; -1 for a wholly empty row."""
-        table = self._read(X, fitting=False)
-        return self.result_.predict(table)
-
-    def predict_proba(self, X: Any) -> Floats:
-        """New rows' probabilities, of shape (row, cluster); NaN for a wholly empty row."""
-        table = self._read(X, fitting=False)
-        return self.result_.predict_proba(table)
-
-    def score_samples(self, X: Any) -> Floats:
-        """The log posterior predictive density of each row's observed cells."""
-        table = self._read(X, fitting=False)
-        return self.result_.score_samples(table)
+    @property
+    def model_(self) -> Mixture:
+        """The model with nothing left out. ``model`` stays as it was given."""
+        fitted: Mixture = self.result_.model
+        return fitted
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log predictive density of the rows."""
         return float(self.score_samples(X).mean())
-
-    def _read(self, X: Any, *, fitting: bool) -> Any:
-        """Text must reach a model with categorical columns as text."""
-        if not hasattr(as_mixture(self.model).component, "categories"):
-            return read_table(self, X, fitting=fitting)
-        if not fitting:
-            check_is_fitted(self)
-        return validate_data(self, X, reset=fitting, skip_check_array=True)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

@@ -3,21 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mapmix.arrays import Floats, Ints
-from mapmix.estimators.inputs import read_table
+from mapmix.estimators.base import Clusterer
 from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.em.result import BlockMixtureFit
 
 
-def _seed(random_state: Any) -> Any:
-    is_legacy = isinstance(random_state, np.random.RandomState)
-    return random_state.randint(2**31) if is_legacy else random_state
-
-
-class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class BlockGaussianMixture(Clusterer):
     """A Gaussian mixture in which blocks of columns are independent within each cluster.
 
     It chooses the number of clusters, the blocks and each block's covariance model by BIC. With
@@ -115,8 +109,8 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit and select. A row of weight 2 counts as two copies of it."""
         settings = self.get_params(deep=False)
-        settings["seed"] = _seed(settings.pop("random_state"))
-        table = read_table(self, X, fitting=True)
+        settings["seed"] = settings.pop("random_state")
+        table = self._table_to_fit(X)
         return self._adopt(fit_block_mixture(table, sample_weight=sample_weight, **settings))
 
     @classmethod
@@ -145,20 +139,10 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.notes_ = list(result.notes)
         return self
 
-    def predict(self, X: Any) -> Ints:
-        """Each row's most probable component; -1 for a wholly empty row."""
-        table = read_table(self, X, fitting=False)
-        return self.result_.predict(table)
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Membership probabilities of shape (row, component); NaN for a wholly empty row."""
-        table = read_table(self, X, fitting=False)
-        return self.result_.predict_proba(table)
-
-    def score_samples(self, X: Any) -> Floats:
-        """The log density of each row's observed cells."""
-        table = read_table(self, X, fitting=False)
-        return self.result_.score_samples(table)
+    @property
+    def model(self) -> Any:
+        """The fitted mixture, as in ``result_``."""
+        return self.result_.model
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
@@ -167,9 +151,4 @@ class BlockGaussianMixture(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def sample(self, n_samples: int = 1) -> tuple[Floats, Ints]:
         """Rows drawn from the mixture, and the component of each."""
         check_is_fitted(self)
-        return self.result_.sample(n_samples, _seed(self.random_state))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+        return self.result_.sample(n_samples, self.random_state)

@@ -15,12 +15,13 @@ Here X is always float64 of shape (row, column), and labels number the clusters 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.levels import Levels
 from mapmix.data.table import Table
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
@@ -106,6 +107,20 @@ class Component(ABC):
     def left_out(self) -> tuple[str, ...]:
         """The names of the hyperparameters still to be learned."""
         return tuple(name for name, value in self.hyperparameters.items() if value is None)
+
+    def filled_from(self, other: "Component") -> Self:
+        """This prior, with what it leaves out taken from another of its family."""
+        if type(other) is not type(self):
+            return self
+        return replace(self, **{name: other.hyperparameters[name] for name in self.left_out})
+
+    def categories(self, columns: tuple[str, ...]) -> dict[int, Levels]:
+        """The position of each column that holds categories, with its levels if they are set."""
+        return {}
+
+    def sets_columns_aside(self, n_columns: int) -> bool:
+        """Whether a table of this width should lose its constant and dependent columns."""
+        return False
 
     @abstractmethod
     def for_table(self, table: Table) -> Self:

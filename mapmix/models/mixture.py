@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mapmix.data.table import Table, as_labels, as_table
+from mapmix.data.labels import as_labels
+from mapmix.data.levels import Levels
+from mapmix.data.prepared import PreparedTable, prepare_table
+from mapmix.data.table import Table
 from mapmix.models.component import Component
 from mapmix.models.families.gaussian.normal_inverse_wishart import NormalInverseWishart
 from mapmix.models.priors.partition_priors import CRP, PartitionPrior
@@ -30,6 +33,12 @@ class Mixture:
             if not isinstance(value := getattr(self, name), kind):
                 raise ValueError(f"{name} must be one such as {example}, not {value!r}")
 
+    def categories(self, columns: tuple[str, ...]) -> dict[int, Levels]:
+        return self.component.categories(columns)
+
+    def sets_columns_aside(self, n_columns: int) -> bool:
+        return self.component.sets_columns_aside(n_columns)
+
     def for_table(self, table: Table) -> "Mixture":
         """This model, checked against the table and with its values at the table's full width."""
         return replace(self, component=self.component.for_table(table))
@@ -44,9 +53,9 @@ class Mixture:
     def log_joint(self, X: Any, labels: Any) -> float:
         """log p(partition) + the sum over clusters of log f_k(rows), with every constant."""
         self.require_hyperparameters()
-        table = as_table(X, self)
-        labels = as_labels(labels, len(table.values))
-        marginals = self.component.for_table(table).log_marginals(table.values, labels)
+        table, model = table_and_model(X, self, allow_missing=False)
+        labels = as_labels(table.to_used_rows(labels), len(table.values))
+        marginals = model.component.log_marginals(table.values, labels)
         return self.partition_prior.log_probability(labels) + float(marginals.sum())
 
 
@@ -57,3 +66,16 @@ def as_mixture(model: Mixture | Component | None) -> Mixture:
     if model is None or isinstance(model, Component):
         return Mixture() if model is None else Mixture(model)
     raise ValueError(f"model must be an mm.Mixture, not {model!r}")
+
+
+def table_and_model(
+    X: Any, model: Mixture | Component | None, *, keep_empty_rows: bool = True, **options: Any
+) -> tuple[PreparedTable, Mixture]:
+    """The way in for every Bayesian method: ``prepare_table``, and the model checked against it.
+
+    Empty rows are kept by default, since the partition prior can seat them.
+    """
+    model = as_mixture(model)
+    table = prepare_table(X, model, keep_empty_rows=keep_empty_rows, **options)
+    # With every row in its place, so that an error has the user's row number.
+    return table, model.for_table(table.with_all_rows())

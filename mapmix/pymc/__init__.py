@@ -16,12 +16,11 @@ import inspect
 from functools import cache
 from typing import Any
 
-import numpy as np
 import pymc as pm
 
 import mapmix
 from mapmix.arrays import Seed
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 from mapmix.inference.mcmc.learning import prepare
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
@@ -33,6 +32,7 @@ from mapmix.pymc.parameters import named_distribution
 from mapmix.pymc.partitions import RandomPartition as RandomPartition
 from mapmix.pymc.step import CollapsedGibbs as CollapsedGibbs
 from mapmix.pymc.symbolic_algebra import SYMBOLIC
+from mapmix.seeds import generator
 
 # Importing any part of this package runs this. Without it, labels would silently get Metropolis.
 pm.step_methods.STEP_METHODS.append(CollapsedGibbs)
@@ -50,9 +50,9 @@ def to_pymc(X: Any, model: Mixture | Component | None = None, seed: Seed = None)
     >>> mm.to_pymc(mm.datasets.load("faithful"), seed=1).free_RVs
     [labels]
     """
-    table = as_table(X, model)
+    table = as_table(X, as_mixture(model))
     model = as_mixture(model).for_table(table)
-    model, starts = prepare(table.values, model, np.random.default_rng(seed))
+    model, starts = prepare(table.values, model, generator(seed))
     n_rows = len(table.values)
     with pm.Model(coords={"row": range(n_rows), "column": table.columns}, model=None) as built:
         prior = model.partition_prior

@@ -15,7 +15,9 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RNGConsumerOp
 
-from mapmix.data.table import Table, as_labels, as_table
+from mapmix.data.labels import as_labels
+from mapmix.data.reading import as_table
+from mapmix.data.table import Table
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture

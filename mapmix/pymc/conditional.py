@@ -8,7 +8,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
-from mapmix.data.table import Table, as_table
+from mapmix.data.reading import as_table
+from mapmix.data.table import Table
 from mapmix.models.component import Component
 from mapmix.models.families.product import Product
 from mapmix.models.mixture import Mixture

@@ -13,7 +13,7 @@ from pymc.logprob.abstract import _logprob
 
 from mapmix.analysis.predictive.prediction import leave_one_out_terms
 from mapmix.arrays import Floats, Ints
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.inference.state.partition import Partition
 from mapmix.pymc.callers import model_in_call_of
 from mapmix.pymc.components import CollapsedRV

@@ -22,7 +22,7 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import graph_inputs
 
 from mapmix.arrays import Ints
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.models.priors.partition_priors import (
     CRP,
     MFM,

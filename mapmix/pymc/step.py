@@ -8,7 +8,7 @@ from pymc.step_methods.compound import BlockedStep, Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 
 from mapmix.arrays import Ints
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.inference.mcmc.chain import QUANTITIES, run_sweeps
 from mapmix.inference.mcmc.learning import prepare
 from mapmix.inference.mcmc.sampling import MOVES

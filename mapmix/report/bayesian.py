@@ -16,7 +16,7 @@ from mapmix.report import content
 from mapmix.report.boundaries import pair_table
 from mapmix.report.content import Findings, Picture, Section, TextTable, counted
 from mapmix.tables.reading import Sheet
-from mapmix.workflow import Clustering, among_all_rows
+from mapmix.workflow import Clustering
 
 _NAMES = {"map": "MAP", "best-visited": "best visited", "vi": "VI", "binder": "Binder"}
 
@@ -32,7 +32,7 @@ def bayesian_findings(result: Clustering, table: Table, sheet: Sheet) -> Finding
         facts |= _posterior_facts(post, best, result.estimate)
         sections.append(_posterior_section(post, labels, comparison))
         if 1 < best.n_clusters <= MOST_CLUSTERS:
-            lines = np.asarray(sheet.lines)[result.used]
+            lines = np.asarray(sheet.lines)
             facts["Boundaries"], section = _boundaries(post, best, labels, lines, sheet.place)
             sections.append(section)
         if blocks := getattr(post.model.component, "blocks", None):
@@ -42,8 +42,8 @@ def bayesian_findings(result: Clustering, table: Table, sheet: Sheet) -> Finding
         sections += [_chains_section(post, diagnosis), _model_section(post)]
         for key, name in _NAMES.items():
             if key not in (result.estimate, "binder"):
-                aligned = among_all_rows(
-                    mm.aligned_labels(comparison.estimates[name], labels), result.used, -1
+                aligned = result.data.to_all_rows(
+                    mm.aligned_labels(comparison.estimates[name][result.used], labels), -1
                 )
                 others[f"{key.replace('-', '_')}_cluster"] = aligned
     return Findings(
@@ -84,7 +84,9 @@ def _posterior_section(post: Posterior, labels: Ints, comparison: Comparison) ->
             f"{comparison.table.expected_vi[name]:.3f}",
             f"{np.sum(mm.aligned_labels(each, labels) != labels):,}",
         ]
-        for name, each in comparison.estimates.items()
+        for name, each in (
+            (name, each[post.data.used]) for name, each in comparison.estimates.items()
+        )
     ]
     titles = ["Partition", "Clusters", "Sizes", "Log joint", "Expected VI", "Rows that differ"]
     caption = (

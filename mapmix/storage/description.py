@@ -9,10 +9,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from mapmix.inference.results import HoldsResult, result_of
 from mapmix.models.component import Component
 from mapmix.models.priors.partition_priors import PartitionPrior
+from mapmix.storage.migrations import migrate
 from mapmix.storage.registry import PACKAGE, class_named, is_registered
 
 _SEQUENCES = {"tuple": tuple, "list": list}
@@ -44,6 +47,8 @@ class Describer:
         if isinstance(value, dict):
             keys = [self.describe(key, (*path, "key")) for key in value]
             return {"keys": keys, "values": self._each(enumerate(value.values()), path)}
+        if isinstance(value, pd.DataFrame | pd.Series):
+            return {type(value).__name__: self.describe(_pandas_parts(value), path)}
         if hasattr(value, "__array__"):
             return self._array(np.asarray(value), path)
         fields = _fields(value, path)
@@ -69,14 +74,18 @@ class Describer:
         return {"array": name}
 
 
+def _pandas_parts(value: Any) -> tuple[Any, ...]:
+    """A frame's columns, or a Series' cells, index and names."""
+    if isinstance(value, pd.DataFrame):
+        return tuple(column for _, column in value.items())
+    return np.asarray(value), np.asarray(value.index), value.index.name, value.name
+
+
 def _fields(value: Any, path: tuple[str, ...]) -> dict[str, Any]:
     cls = type(value)
     is_own = is_registered(cls)
-    if is_own and _is_estimator(cls):
-        if not hasattr(value, "labels_"):
-            raise ValueError(
-                f"this {cls.__name__} has not been fitted, so there is nothing to save"
-            )
+    if is_own and isinstance(value, HoldsResult):
+        result_of(value)  # refuses one that has not been fitted
         return {name: item for name, item in vars(value).items() if not name.startswith("_")}
     if is_own and isinstance(value, tuple):
         return dict(zip(cls._fields, value, strict=True))
@@ -88,9 +97,11 @@ def _fields(value: Any, path: tuple[str, ...]) -> dict[str, Any]:
     )
 
 
-def rebuild(node: Any, arrays: dict[str, NDArray[Any]], families: dict[str, type]) -> Any:
+def rebuild(
+    node: Any, arrays: dict[str, NDArray[Any]], families: dict[str, type], saved_format: int
+) -> Any:
     def each(nodes: Iterable[Any]) -> list[Any]:
-        return [rebuild(child, arrays, families) for child in nodes]
+        return [rebuild(child, arrays, families, saved_format) for child in nodes]
 
     match node:
         case {"array": name}:
@@ -105,8 +116,15 @@ def rebuild(node: Any, arrays: dict[str, NDArray[Any]], families: dict[str, type
             return each(items)
         case {"keys": keys, "values": values}:
             return dict(zip(each(keys), each(values), strict=True))
+        case {"Series": {"tuple": parts}}:
+            cells, index, index_name, name = each(parts)
+            return pd.Series(cells, pd.Index(index, name=index_name), name=name)
+        case {"DataFrame": {"tuple": columns}}:
+            return pd.concat(each(columns), axis=1)
         case {"class": name, "module": module, "fields": fields}:
             values = dict(zip(fields, each(fields.values()), strict=True))
+            if module.partition(".")[0] == PACKAGE:
+                migrate(name, values, saved_format)
             return _construct(_find_class(name, module, families), values)
     return node
 
@@ -123,7 +141,7 @@ def _find_class(name: str, module: str, families: dict[str, type]) -> type:
 
 
 def _construct(cls: type, values: dict[str, Any]) -> Any:
-    if not _is_estimator(cls):
+    if not issubclass(cls, HoldsResult):
         return cls(**values)
     estimator = cls()
     vars(estimator).update(values)
@@ -132,7 +150,3 @@ def _construct(cls: type, values: dict[str, Any]) -> Any:
 
 def _is_frozen(cls: type) -> bool:
     return bool(getattr(getattr(cls, "__dataclass_params__", None), "frozen", False))
-
-
-def _is_estimator(cls: type) -> bool:
-    return hasattr(cls, "get_params")

@@ -20,9 +20,9 @@ from mapmix.inference.mcmc.chain import QUANTITIES
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.storage.atomic import replacing
 from mapmix.storage.description import Describer, UnknownFamilyError, rebuild
+from mapmix.storage.migrations import FORMAT_VERSION
 from mapmix.storage.seal import add_seal, check_seal
 
-FORMAT_VERSION = 1
 MOST_BYTES = 16_000_000_000  # of arrays, once unpacked
 _WORTH_COMPRESSING = 2000  # bytes
 
@@ -64,8 +64,9 @@ def load(path: str | os.PathLike[str], families: Iterable[type] = ()) -> Any:
         try:
             check_seal(source)
             with h5netcdf.File(source, "r") as file:
-                description, arrays = _read(file)
-            return rebuild(json.loads(description), arrays, {cls.__name__: cls for cls in families})
+                (description, arrays), saved_format = _read(file), int(file.attrs["mapmix_format"])
+            classes = {cls.__name__: cls for cls in families}
+            return rebuild(json.loads(description), arrays, classes, saved_format)
         except (_Refusal, UnknownFamilyError) as error:
             raise ValueError(f"cannot load {path}: {error}") from None
         except Exception as error:  # HDF5 reports damage through many kinds of exception.

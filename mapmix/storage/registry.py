@@ -11,8 +11,15 @@ PACKAGE = "mapmix"
 # Classes that users meet only inside results, and where each lives.
 _PARTS = {
     "Block": "mapmix.models.covariance_structure",
+    "Bound": "mapmix.analysis.partitions.uncertainty",
     "ColumnScreen": "mapmix.data.screening",
+    "Diagnosis": "mapmix.analysis.diagnostics",
+    "Interval": "mapmix.analysis.cluster_summaries",
+    "PairSeparation": "mapmix.analysis.separability.results",
+    "PreparedTable": "mapmix.data.prepared",
+    "Quadratic": "mapmix.models.geometry",
     "Table": "mapmix.data.table",
+    "Witness": "mapmix.analysis.separability.results",
 }
 
 

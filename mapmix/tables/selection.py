@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mapmix.arrays import Floats
-from mapmix.data.table import Table, as_table, categories_of
+from mapmix.data.reading import as_table
+from mapmix.data.table import Table
 from mapmix.models.component import Component
 from mapmix.tables.layout import ROW_NAMES
 from mapmix.tables.numbers import is_missing
@@ -85,7 +86,7 @@ def as_model_sees(sheet: Sheet, names: Sequence[str], component: Component | Non
             "with --column, or if the file was misread, see --delimiter and --header"
         )
     columns = [sheet.columns[name] for name in names]
-    if not (categorical := categories_of(component, tuple(names))):
+    if not (categorical := component and component.categories(tuple(names))):
         table = Table(np.column_stack([_numbers(column) for column in columns]), tuple(names))
         return as_table(table, allow_missing=True)
     cells = {

@@ -1,5 +1,6 @@
 """Summaries of label draws, against enumeration and the textbook definitions."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -173,7 +174,8 @@ def test_posterior_of_the_number_of_clusters():
     draws = [[0, 0, 0, 0], [4, 4, 2, 1], [0, 0, 1, 2], [0, 1, 2, 3]]
     assert mm.n_clusters_posterior(draws).to_dict() == {1: 0.25, 2: 0, 3: 0.5, 4: 0.25}
     assert mm.n_clusters_posterior(draws, min_size=2).to_dict() == {0: 0.25, 1: 0.75}
-    thinned = SimpleNamespace(labels=np.array([draws[:1]]), n_clusters=np.array([[1, 2]]))
+    post = mm.sample([0.0, 1, 2, 3], mm.Normal(0, 9, 1), draws=2, chains=1, seed=0)
+    thinned = replace(post, labels=np.array([draws[:1]]), n_clusters=np.array([[1, 2]]))
     assert mm.n_clusters_posterior(thinned).to_dict() == {1: 0.5, 2: 0.5}
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 from mapmix.inference.mcmc.learning import fitted_to
 from mapmix.inference.state.partition import Partition
 

@@ -152,7 +152,7 @@ def test_damaged_foreign_and_newer_files(made, path):
             mm.load(path)
     path.write_bytes(whole)
     with h5netcdf.File(path, "a") as file:
-        file.attrs["mapmix_format"] = 2
+        file.attrs["mapmix_format"] = netcdf.FORMAT_VERSION + 1
     with pytest.raises(ValueError, match="newer mapmix"):
         mm.load(path)
     xr.Dataset({"x": ("row", [1.0])}).to_netcdf(path, engine="h5netcdf")

@@ -12,8 +12,9 @@ import numpy as np
 
 from mapmix.analysis.partitions.label_kernels import Codes, Counts, renumber, tally
 from mapmix.arrays import Floats, Ints
-from mapmix.data.table import as_labels
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.data.labels import as_labels, cluster_names
+from mapmix.inference.mcmc.posterior import Posterior, draws_behind
+from mapmix.inference.results import Result
 
 _BLOCK = 32  # draws converted at a time, so that no wide copy of them all is ever made
 
@@ -65,8 +66,15 @@ def check_has_draws(source: Any) -> None:
 
 
 def label_array(source: Any) -> Any:
-    """The labels, as (chain, draw, row), of a posterior, a ``pm.sample`` result or an array."""
-    check_has_draws(source)
+    """The labels, as (chain, draw, modelled row), of a result, a PyMC trace or an array."""
+    check_has_draws(source := draws_behind(source))
+    if isinstance(source, Posterior):
+        return source.labels
+    if isinstance(source, Result):
+        raise ValueError(
+            f"{type(source).__name__} has no draws; pass a result of mm.cluster or mm.sample"
+        )
+    # ArviZ's and xarray's containers, which are known by their shape so as not to import them.
     holder = getattr(source, "posterior", source)
     labels = getattr(holder, "labels", holder)
     if hasattr(labels, "data_vars"):
@@ -121,7 +129,7 @@ def cluster_numbers(estimate: Any, n_rows: int | None = None) -> tuple[Any, Ints
     Labels that are already 0, 1, ..., K - 1 keep their numbers, and so their colours.
     """
     as_labels(estimate, n_rows)  # refuses a wrong shape and missing labels
-    return np.unique(np.asarray(getattr(estimate, "labels", estimate)), return_inverse=True)
+    return np.unique(cluster_names(estimate), return_inverse=True)
 
 
 def rows_by_cluster(labels: Ints) -> list[Ints]:

@@ -9,18 +9,18 @@ from scipy import special
 
 from mapmix.analysis.partitions.draws import as_draws
 from mapmix.arrays import Floats, Ints, Seed
-from mapmix.data.table import as_table
+from mapmix.data.prepared import PreparedTable
 from mapmix.inference.mcmc.preparing import learn
-from mapmix.inference.results import Estimate
+from mapmix.inference.results import Estimate, Result
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
-from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.mixture import Mixture, table_and_model
 
 MOST_ROWS = 11  # 678,570 partitions; a twelfth row makes 4.2 million
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExactPosterior:
+class ExactPosterior(Result):
     """Every partition of a table's rows, in the order of ``mm.all_partitions``.
 
     Attributes
@@ -34,6 +34,7 @@ class ExactPosterior:
     partitions: Ints
     log_joint: Floats
     model: Mixture
+    data: PreparedTable | None
 
     @property
     def probabilities(self) -> Floats:
@@ -48,7 +49,12 @@ class ExactPosterior:
     def best(self) -> Estimate:
         """The MAP partition."""
         top = self.log_joint.argmax()
-        return Estimate(self.partitions[top], float(self.log_joint[top]), self.model)
+        return Estimate(
+            self.partitions[top], float(self.log_joint[top]), self.model, data=self.data
+        )
+
+    def row_labels(self) -> Ints:
+        return self.best.labels
 
     def n_clusters_posterior(self) -> pd.Series:
         """The probability of each number of clusters."""
@@ -110,15 +116,15 @@ def exact_posterior(
     >>> exact.best.labels
     array([0, 0, 1])
     """
-    table = as_table(X, model)
-    n_rows, model = len(table.values), as_mixture(model).for_table(table)
+    table, model = table_and_model(X, model, allow_missing=False)
+    n_rows = len(table.values)
     partitions = all_partitions(n_rows)
     if model.component.left_out:
         model = learn(table, model, seed)
     scores, bits = _subset_scores(table.values, model), 2 ** np.arange(n_rows)
     log_v = model.partition_prior.log_v(n_rows, np.arange(1, n_rows + 1))
     by_cluster = (scores[(partitions == cluster) @ bits] for cluster in range(n_rows))
-    return ExactPosterior(partitions, log_v[partitions.max(axis=1)] + sum(by_cluster), model)
+    return ExactPosterior(partitions, log_v[partitions.max(axis=1)] + sum(by_cluster), model, table)
 
 
 def _subset_scores(X: Floats, model: Mixture) -> Floats:

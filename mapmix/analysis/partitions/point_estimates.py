@@ -20,11 +20,16 @@ from mapmix.analysis.partitions.label_kernels import (
     reassign,
 )
 from mapmix.analysis.partitions.losses import Loss
+from mapmix.analysis.rows import on_all_rows
 from mapmix.arrays import Ints, Seed
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
-from mapmix.data.table import as_labels
+from mapmix.data.labels import NO_CLUSTER, as_labels
+from mapmix.data.prepared import PreparedTable
+from mapmix.inference.results import Result, data_of, mixture_of
 from mapmix.inference.subsets import best_partition, members
 from mapmix.models.arguments import whole_number
+from mapmix.models.mixture import Mixture
+from mapmix.seeds import generator
 
 LARGEST_TABLE = 300_000_000  # clusters times cells, at 12 bytes each
 MOST_ROWS_EXACT = 10
@@ -33,13 +38,18 @@ _NO_TARGETS = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
-class PointEstimate:
-    """A clustering, numbered in order of first appearance, and its mean distance to the draws."""
+class PointEstimate(Result):
+    """A clustering, numbered in order of first appearance, and its mean distance to the draws.
+
+    A row that was not modelled has the label -1. Bare draws give no ``model`` or ``data``.
+    """
 
     labels: Ints = field(repr=False)
     n_clusters: int
     loss: str
     expected_loss: float
+    model: Mixture | None = field(default=None, repr=False)
+    data: PreparedTable | None = field(default=None, repr=False)
 
 
 def point_estimate(
@@ -55,8 +65,8 @@ def point_estimate(
     Parameters
     ----------
     posterior
-        A result of ``mm.sample``, a result of ``pm.sample`` with a variable "labels", or integers
-        of shape (draw, row) or (chain, draw, row).
+        A result of ``mm.cluster`` or ``mm.sample``, a trace of ``pm.sample`` with a variable
+        "labels", or integers of shape (draw, row) or (chain, draw, row).
     loss
         "vi" (in bits) or "binder" (scaled by the square of the number of rows).
     max_clusters
@@ -89,9 +99,10 @@ def point_estimate(
         labels = as_labels(_least_of_all(draws, measure, limit))
     else:
         starts = starts or int(np.clip(2_000_000 // draws.codes.size, 4, 16))
-        labels = as_labels(_Search(draws, measure, limit, np.random.default_rng(seed)).run(starts))
+        labels = as_labels(_LossSearch(draws, measure, limit, generator(seed)).run(starts))
     expected = float(measure.to_draws(draws, labels).mean())
-    return PointEstimate(labels, int(labels.max()) + 1, loss, expected)
+    labels, model = on_all_rows(posterior, labels, NO_CLUSTER), mixture_of(posterior)
+    return PointEstimate(labels, int(labels.max()) + 1, loss, expected, model, data_of(posterior))
 
 
 def _least_of_all(draws: Draws, loss: Loss, limit: int) -> Ints:
@@ -106,7 +117,7 @@ def _least_of_all(draws: Draws, loss: Loss, limit: int) -> Ints:
     return labels
 
 
-class _Search:
+class _LossSearch:
     """A candidate partition with its cost, the part of the expected loss that it can change."""
 
     def __init__(self, draws: Draws, loss: Loss, capacity: int, rng: np.random.Generator) -> None:

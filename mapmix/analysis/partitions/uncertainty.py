@@ -13,12 +13,16 @@ from mapmix.analysis.partitions.draws import (
     cluster_numbers,
     rows_by_cluster,
 )
+from mapmix.analysis.partitions.enumeration import ExactPosterior
 from mapmix.analysis.partitions.label_kernels import count_together, sum_over_draws
 from mapmix.analysis.partitions.losses import Loss, partition_distance
-from mapmix.analysis.partitions.point_estimates import point_estimate
+from mapmix.analysis.partitions.point_estimates import PointEstimate, point_estimate
+from mapmix.analysis.rows import on_all_rows, on_used_rows
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
-from mapmix.data.table import as_labels
+from mapmix.data.labels import NO_CLUSTER, Labelled, as_labels, cluster_names
+from mapmix.inference.mcmc.posterior import HoldsPosterior, Posterior, draws_behind
+from mapmix.inference.results import result_of
 
 LARGEST_SIMILARITY = 10_000  # rows; their matrix takes 800 MB
 _ROUNDING = 1e-12
@@ -27,28 +31,36 @@ _ROUNDING = 1e-12
 def similarity(posterior: Any, rows: Any = None) -> Floats:
     """The probability that each pair of rows shares a cluster, for at most 10,000 rows.
 
-    ``rows`` picks some of them, by position or by a mask.
+    ``rows`` picks some of them, by position or by a mask. A row that was not modelled has NaN.
 
     >>> similarity([[0, 0, 1], [0, 1, 1]])
     array([[1. , 0.5, 0. ],
            [0.5, 1. , 0.5],
            [0. , 0.5, 1. ]])
     """
+    if isinstance(posterior, ExactPosterior):
+        picked = _picked(np.arange(posterior.partitions.shape[1]), rows)
+        return posterior.similarity()[np.ix_(picked, picked)]
     draws = as_draws(posterior)
-    try:
-        codes = draws.codes if rows is None else draws.codes[np.arange(draws.n_rows)[rows].ravel()]
-    except IndexError as error:
-        raise ValueError(f"rows must pick among the {draws.n_rows:,} rows: {error}") from None
-    if len(codes) > LARGEST_SIMILARITY:
+    picked = _picked(on_all_rows(posterior, np.arange(draws.n_rows), -1), rows)
+    if (n_rows := len(picked)) > LARGEST_SIMILARITY:
         raise ValueError(
-            f"the similarity matrix of {len(codes):,} rows would take {8e-9 * len(codes) ** 2:.1f} "
+            f"the similarity matrix of {n_rows:,} rows would take {8e-9 * n_rows**2:.1f} "
             f"GB; the limit is {LARGEST_SIMILARITY:,} rows. Pick some with rows=, or use "
             "mm.membership or mm.point_estimate, which need no such matrix"
         )
-    together = np.empty((len(codes), len(codes)))
-    count_together(codes, together)
+    together = np.empty((n_rows, n_rows))
+    count_together(draws.codes[picked], together)
     together /= draws.n_draws
+    together[picked < 0] = together[:, picked < 0] = np.nan
     return together
+
+
+def _picked(places: Ints, rows: Any) -> Ints:
+    try:
+        return places if rows is None else np.ravel(places[rows])
+    except IndexError as error:
+        raise ValueError(f"rows must pick among the {len(places):,} rows: {error}") from None
 
 
 def n_clusters_posterior(posterior: Any, min_size: int = 1) -> pd.Series:
@@ -59,8 +71,10 @@ def n_clusters_posterior(posterior: Any, min_size: int = 1) -> pd.Series:
     """
     if not min_size >= 1:
         raise ValueError(f"min_size must be at least 1; got {min_size!r}")
-    check_has_draws(posterior)
-    if min_size == 1 and np.ndim(getattr(posterior, "n_clusters", 0)) == 2:
+    check_has_draws(posterior := draws_behind(posterior))
+    if min_size == 1 and isinstance(posterior, ExactPosterior):
+        return posterior.n_clusters_posterior()
+    if min_size == 1 and isinstance(posterior, Posterior):
         n_clusters = np.ravel(posterior.n_clusters)  # kept for every draw, stored or not
     else:
         draws = as_draws(posterior)
@@ -72,9 +86,16 @@ def n_clusters_posterior(posterior: Any, min_size: int = 1) -> pd.Series:
     return pd.Series(np.bincount(n_clusters)[fewest:] / len(n_clusters), index, name="probability")
 
 
-def chosen_estimate(draws: Draws, estimate: Any) -> tuple[Any, Ints]:
-    """``cluster_numbers`` of the estimate, which by default is the one that minimises VI."""
-    return cluster_numbers(point_estimate(draws) if estimate is None else estimate, draws.n_rows)
+def draws_and_estimate(posterior: Any, estimate: Any) -> tuple[Draws, Any, Ints]:
+    """The draws, and an estimate's ``cluster_numbers``, both over the modelled rows.
+
+    By default the estimate is the result's own labels if it has any, and otherwise minimises VI.
+    """
+    draws = as_draws(posterior)
+    if estimate is None:
+        has_labels = isinstance(result_of(posterior), HoldsPosterior)
+        estimate = posterior if has_labels else point_estimate(draws)
+    return draws, *cluster_numbers(on_used_rows(posterior, estimate), draws.n_rows)
 
 
 def match_cells(draws: Draws, labels: Ints) -> Floats:
@@ -85,17 +106,17 @@ def match_cells(draws: Draws, labels: Ints) -> Floats:
 
 
 def membership(posterior: Any, estimate: Any = None) -> Floats:
-    """Each row's probability of each cluster of an estimate (by default the VI estimate).
+    """Each row's probability of each cluster of an estimate (by default the result's, or VI's).
 
     Every cluster of every draw stands for the cluster of the estimate that holds most of its rows,
     so label switching has no effect. The result is (row, cluster), with the clusters in the sorted
-    order of their labels, and each row sums to one.
+    order of their labels, and each row sums to one. A row that was not modelled has NaN.
 
     >>> membership([[0, 0, 0, 1, 1], [7, 7, 3, 3, 3]], [0, 0, 0, 1, 1])[:, 0]
     array([1. , 1. , 0.5, 0. , 0. ])
     """
-    draws = as_draws(posterior)
-    matches = match_cells(draws, chosen_estimate(draws, estimate)[1])
+    draws, _, labels = draws_and_estimate(posterior, estimate)
+    matches = match_cells(draws, labels)
     probabilities = np.empty((draws.n_rows, matches.shape[1]))
     by_cell, by_row = aligned_zeros(draws.n_cells), aligned_zeros(draws.n_rows)
     for first in range(0, matches.shape[1], WIDTH):
@@ -103,11 +124,11 @@ def membership(posterior: Any, estimate: Any = None) -> Floats:
         by_cell[:, : some.shape[1]] = some
         sum_over_draws(draws.codes, draws.first_cell, by_cell, by_row)
         probabilities[:, first : first + WIDTH] = by_row[:, : some.shape[1]] / draws.n_draws
-    return probabilities
+    return on_all_rows(posterior, probabilities)
 
 
 @dataclass(frozen=True, eq=False)
-class Bound:
+class Bound(Labelled):
     """A draw at the edge of a credible ball, and its distance from the centre."""
 
     labels: Ints = field(repr=False)
@@ -133,7 +154,9 @@ class CredibleBall:
     distances: Floats = field(repr=False)  # from the centre to each draw
 
     def contains(self, estimate: Any) -> bool:
-        return partition_distance(self.centre, estimate, self.loss) <= self.radius + _ROUNDING
+        names, used = cluster_names(estimate), self.centre != NO_CLUSTER
+        names = names[used] if names.shape == used.shape else names
+        return partition_distance(self.centre[used], names, self.loss) <= self.radius + _ROUNDING
 
 
 def check_level(level: float | None) -> None:
@@ -160,8 +183,9 @@ def credible_ball(
     """
     check_level(level)
     draws = as_draws(posterior)
-    name = str(getattr(estimate, "loss", "vi")) if loss is None else loss
-    centre = as_labels(point_estimate(draws, name) if estimate is None else estimate, draws.n_rows)
+    name = loss or (estimate.loss if isinstance(estimate, PointEstimate) else "vi")
+    estimate = point_estimate(draws, name) if estimate is None else estimate
+    centre = as_labels(on_used_rows(posterior, estimate), draws.n_rows)
     distances = Loss.named(name, draws.n_rows).to_draws(draws, centre)
     radius = float(np.sort(distances)[int(np.ceil(level * draws.n_draws * (1 - _ROUNDING))) - 1])
     inside = np.flatnonzero(distances <= radius + _ROUNDING)
@@ -169,8 +193,10 @@ def credible_ball(
 
     def farthest(among: Ints) -> Bound:
         draw = among[distances[among].argmax()]
-        return Bound(draws.partition(draw), int(draws.n_clusters[draw]), float(distances[draw]))
+        labels = on_all_rows(posterior, draws.partition(draw), NO_CLUSTER)
+        return Bound(labels, int(draws.n_clusters[draw]), float(distances[draw]))
 
     upper = farthest(inside[n_clusters == n_clusters.min()])
     lower = farthest(inside[n_clusters == n_clusters.max()])
+    centre = on_all_rows(posterior, centre, NO_CLUSTER)
     return CredibleBall(centre, name, level, radius, upper, lower, farthest(inside), distances)

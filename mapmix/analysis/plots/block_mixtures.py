@@ -8,8 +8,10 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from mapmix.analysis.plots import rows, style
-from mapmix.data.table import Table, as_table
+from mapmix.data.reading import as_table
+from mapmix.data.table import Table
 from mapmix.inference.em.result import BlockMixtureFit
+from mapmix.inference.results import result_of
 from mapmix.models.covariance_structure import MODELS, UNIVARIATE_MODELS
 
 MOST_NAMES = 40  # along an axis
@@ -17,7 +19,7 @@ GREY = "#BBBBBB"
 
 
 def _result(fit: Any) -> BlockMixtureFit:
-    result = getattr(fit, "result_", fit)
+    result = result_of(fit)
     if not isinstance(result, BlockMixtureFit):
         raise ValueError("this plot needs a fitted BlockGaussianMixture, or its result_")
     return result

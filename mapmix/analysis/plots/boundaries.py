@@ -20,12 +20,14 @@ from mapmix.analysis.plots.rows import (
 )
 from mapmix.analysis.separability.results import Separability
 from mapmix.analysis.separability.separation import separability
-from mapmix.arrays import Bools, Floats, Seed
+from mapmix.arrays import Bools, Floats, Ints, Seed
+from mapmix.inference.results import data_of
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.geometry import Quadratic
 from mapmix.models.mixture import Mixture
+from mapmix.seeds import generator
 
 PairScores = Callable[[int, int, Quadratic], Floats]
 _TINT = 0.1
@@ -47,8 +49,8 @@ def clusters(
     mislead, so each of the ``max_pairs`` tightest pairs has its separating score along an axis.
     Rings mark the rows that prove a pair not separable.
 
-    The arguments are those of ``mm.separability``. Its result, or that of ``mm.find_map``, may be
-    given alone. With ``simplest``, each boundary is the one in the separability table. Without, it
+    The arguments are those of ``mm.separability``. Any result may be given alone.
+    With ``simplest``, each boundary is the one in the separability table. Without, it
     is the Bayesian discriminant wherever that separates the pair: those curves meet neatly, so they
     are the default for more than three clusters in two columns.
     """
@@ -56,10 +58,11 @@ def clusters(
         found = X
     elif labels is not None:
         found = separability(X, labels, model)
-    elif hasattr(X, "labels") and hasattr(X, "data"):
-        found = separability(X.data, X, model)
+    elif (data := data_of(X)) is not None:
+        found = separability(data, X, model)
     else:
-        raise ValueError("labels must be given, unless X is a result of find_map or separability")
+        raise ValueError("labels must be given, unless X is a result")
+    found = replace(found, labels=found.data.to_used_rows(found))
     width, title = len(found.data.columns), _title(found)
     if width > 2 or not _acts_on_the_columns(found):
         ax = _scores(found, whole_number("max_pairs", max_pairs), ax)
@@ -80,7 +83,7 @@ def separability_kinds(*, seed: Seed = 0, ax: Any = None) -> Any:
     """
     if ax is None:
         _, ax = plt.subplots(1, 3, figsize=(10.5, 3.7), layout="constrained")
-    rng, labels = np.random.default_rng(seed), np.repeat([0, 1, 2], 70)
+    rng, labels = generator(seed), np.repeat([0, 1, 2], 70)
     along, across = rng.uniform(-1, 1, (2, len(labels)))
     discs = np.sqrt(np.abs(across)) * np.exp(1j * np.pi * along)
     blobs = discs + 1.55 * np.exp(2j * np.pi * (labels + 0.75) / 3)
@@ -233,6 +236,7 @@ def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
     pairs, rules = found.tightest(max_pairs), [] if found.separable else _discriminants(found)
     ax = style.axes_or_new(ax, (7.2, 1.6 + 0.4 * len(pairs)))
     members = cluster_rows(np.arange(len(found.labels)), found.labels)
+    row_numbers = np.flatnonzero(found.data.used)
     rng, rows_a_strip = np.random.default_rng(0), _MOST_POINTS // 20
     look = style.point_style(6 * min(len(found.labels), rows_a_strip))
     for line, pair in enumerate(pairs):
@@ -251,7 +255,10 @@ def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
             colour = style.cluster_colour(cluster if len(found.names) <= LONGEST_LEGEND else side)
             ax.scatter(points[shown, 0], points[shown, 1], color=colour, **look)
             if pair.witness is not None and len(pair.witness.rows[side]) <= 20:
-                _ring(ax, points[np.searchsorted(members[cluster], pair.witness.rows[side])])
+                _ring(
+                    ax,
+                    points[np.searchsorted(row_numbers[members[cluster]], pair.witness.rows[side])],
+                )
         if pair.separable:
             ax.vlines(0, line - 0.42, line + 0.42, color=style.INK, linewidth=0.9)
         note = pair.verdict + ("" if pair.margin is None else f", margin {pair.margin:.2g}")
@@ -264,10 +271,11 @@ def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
     return ax
 
 
-def _witness_rows(found: Separability) -> list[int]:
+def _witness_rows(found: Separability) -> Ints:
     """Of the first pair that has a witness; more would hide the picture."""
     witnesses = [pair.witness for pair in found.pairs if pair.witness is not None]
-    return [row for witness in witnesses[:1] for side in witness.rows for row in side]
+    rows = [row for witness in witnesses[:1] for side in witness.rows for row in side]
+    return np.searchsorted(np.flatnonzero(found.data.used), rows)
 
 
 def _ring(ax: Axes, points: Floats) -> None:

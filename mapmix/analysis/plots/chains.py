@@ -9,18 +9,20 @@ from matplotlib.ticker import MaxNLocator
 from mapmix.analysis.partitions.draws import as_draws, evenly_spaced, label_array
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour
 from mapmix.arrays import Floats
+from mapmix.inference.mcmc.posterior import Posterior, draws_behind
 
 _TITLES = {"log_joint": "log joint", "n_clusters": "number of clusters"}
 
 
 def _by_chain(posterior: Any, quantity: str | None) -> tuple[Floats, str]:
     """Values of shape (chain, draw), and their title."""
+    has_chains = isinstance(posterior := draws_behind(posterior), Posterior)
     if quantity is None:
-        quantity = "log_joint" if hasattr(posterior, "log_joint") else "n_clusters"
+        quantity = "log_joint" if has_chains else "n_clusters"
     if quantity not in _TITLES:
         raise ValueError(f'quantity must be "log_joint" or "n_clusters", not {quantity!r}')
-    if hasattr(posterior, quantity):
-        values = getattr(posterior, quantity)
+    if has_chains:
+        values = posterior.log_joint if quantity == "log_joint" else posterior.n_clusters
     elif quantity == "n_clusters":
         labels = label_array(posterior)
         values = as_draws(labels).n_clusters.reshape(labels.shape[:2])

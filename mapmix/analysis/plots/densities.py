@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mapmix.analysis.partitions.draws import evenly_spaced
-from mapmix.analysis.plots.rows import Columns, name_axes, pick_columns
+from mapmix.analysis.plots.rows import Columns, bin_edges, name_axes, pick_columns
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, point_style
 from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.analysis.predictive.prediction import predictive_density
@@ -26,7 +26,8 @@ def density(
     and 95% of the predictive probability within the picture.
     """
     fit = as_fit(posterior)
-    picked = pick_columns(posterior.data, posterior.best_visited.labels, columns, 1)
+    data = fit.posterior.data
+    picked = pick_columns(data, data.to_used_rows(posterior), columns, 1)
     if len(picked) > 2:
         raise ValueError("this plot shows one or two columns")
     ax = axes_or_new(ax)
@@ -34,16 +35,16 @@ def density(
         _draw_curve(ax, fit, picked[0], level)
     else:
         _draw_contours(ax, fit, picked)
-    name_axes(ax, posterior.data.select(picked))
+    name_axes(ax, data.select(picked))
     if remote := int((~np.isnan(fit.observed[:, picked[0]])).sum()) - len(_seen(fit, picked[0])):
         ax.set_xlabel(f"{ax.get_xlabel()} ({remote:,} remote not shown)")
     return ax
 
 
-def _with_gaps(fit: Fit, columns: list[int], values: Floats) -> Floats:
+def _with_gaps(fit: Fit, columns: list[int], values: Floats) -> Table:
     rows = np.full((len(values), len(fit.columns)), np.nan)
     rows[:, columns] = values.reshape(len(values), -1)
-    return rows
+    return Table(rows, fit.columns, fit.posterior.data.levels)
 
 
 def _seen(fit: Fit, column: int) -> Floats:
@@ -56,7 +57,7 @@ def _seen(fit: Fit, column: int) -> Floats:
 
 def _supports(fit: Fit, column: int, values: Floats) -> bool:
     try:
-        fit.posterior.model.for_table(Table(_with_gaps(fit, [column], values), fit.columns))
+        fit.posterior.model.for_table(_with_gaps(fit, [column], values))
     except ValueError:
         return False
     return True
@@ -87,7 +88,7 @@ def _draw_curve(ax: Axes, fit: Fit, column: int, level: float) -> None:
         ax.plot(grid, found.density, "o", markersize=3, color=blue, label="predictive")
         ax.vlines(grid, found.lower, found.upper, color=blue, alpha=0.6, label=band)
     else:
-        bins = int(np.clip(2 * len(values) ** 0.5, 10, 120))
+        bins = bin_edges(values, int(np.clip(2 * len(values) ** 0.5, 10, 120))).tolist()
         ax.hist(values, bins, density=True, histtype="stepfilled", color=_GREY, label="data")
         ax.plot(grid, found.density, color=blue, label="predictive")
         ax.fill_between(grid, found.lower, found.upper, color=blue, alpha=0.3, lw=0, label=band)

@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from mapmix.analysis.column_blocks import block_probabilities
 from mapmix.analysis.partitions.draws import as_draws, evenly_spaced
 from mapmix.analysis.plots.style import COLOURS, axes_or_new, literal
-from mapmix.data.table import as_labels
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.analysis.rows import on_all_rows
+from mapmix.data.labels import as_labels
 
 _MOST_NAMES, _MOST_LINES, _MOST_ROWS = 40, 300, 1000
 
@@ -25,18 +25,23 @@ def tiles(partitions: Any, *, ax: Axes | None = None) -> Axes:
     At most 300 partitions and 1,000 rows are shown, evenly spaced.
     """
     names = None
-    if isinstance(partitions, Mapping) and not hasattr(partitions, "posterior"):
+    if isinstance(partitions, Mapping) and not hasattr(partitions, "posterior"):  # as a trace has
         names, partitions = list(partitions), [as_labels(each) for each in partitions.values()]
         if len({len(labels) for labels in partitions}) != 1:
             raise ValueError("pass one or more clusterings, all of the same rows")
     draws = as_draws(partitions)
-    lines, rows = evenly_spaced(draws.n_draws, _MOST_LINES), evenly_spaced(draws.n_rows, _MOST_ROWS)
+    places = on_all_rows(partitions, np.arange(draws.n_rows), -1)
+    lines, rows = (
+        evenly_spaced(draws.n_draws, _MOST_LINES),
+        places[evenly_spaced(len(places), _MOST_ROWS)],
+    )
     colours = to_rgba_array(COLOURS)[draws.codes[np.ix_(rows, lines)].T % len(COLOURS)]
+    colours[:, rows < 0] = 0  # A row that was not modelled is left blank.
     ax = axes_or_new(ax, (6.5, min(1.0 + 0.25 * len(lines), 4.2)))
-    extent = (-0.5, draws.n_rows - 0.5, draws.n_draws - 0.5, -0.5)
+    extent = (-0.5, len(places) - 0.5, draws.n_draws - 0.5, -0.5)
     ax.imshow(colours, aspect="auto", interpolation="nearest", extent=extent)
     for axis, count, rule, width in (
-        (ax.xaxis, draws.n_rows, ax.axvline, 0.5),
+        (ax.xaxis, len(places), ax.axvline, 0.5),
         (ax.yaxis, draws.n_draws, ax.axhline, 2.5),
     ):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -51,7 +56,7 @@ def tiles(partitions: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def shared_blocks(posterior: Posterior, *, ax: Axes | None = None) -> Axes:
+def shared_blocks(posterior: Any, *, ax: Axes | None = None) -> Axes:
     """The probability that two columns share a block, under ``mm.BlockDiagonalNIW``."""
     from scipy.cluster.hierarchy import leaves_list, linkage
 

@@ -8,9 +8,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from mapmix.analysis.partitions import uncertainty
-from mapmix.analysis.partitions.draws import as_draws, evenly_spaced
+from mapmix.analysis.partitions.draws import evenly_spaced
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, literal
 from mapmix.arrays import Floats, Ints
+from mapmix.inference.mcmc.posterior import Posterior, draws_behind
 
 
 def n_clusters(posterior: Any, *, ax: Axes | None = None) -> Axes:
@@ -18,7 +19,7 @@ def n_clusters(posterior: Any, *, ax: Axes | None = None) -> Axes:
     found = uncertainty.n_clusters_posterior(posterior)
     ax = axes_or_new(ax)
     ax.bar(found.index, found.to_numpy(), color=cluster_colour(0), label="posterior")
-    if hasattr(posterior, "best_visited"):
+    if isinstance(posterior := draws_behind(posterior), Posterior):
         prior = posterior.model.partition_prior.n_clusters_pmf(posterior.labels.shape[-1])
         # The prior's bulk is shown too, unless it lies so far out as to squash the posterior.
         bulk = int(np.searchsorted(np.cumsum(prior), 0.99))
@@ -53,9 +54,8 @@ def _rows_title(shown: int, total: int) -> str:
 def similarity(
     posterior: Any, estimate: Any = None, *, max_rows: int = 600, ax: Axes | None = None
 ) -> Axes:
-    """The similarity matrix, ordered by the clusters of an estimate (by default VI's)."""
-    draws = as_draws(posterior)
-    names, labels = uncertainty.chosen_estimate(draws, estimate)
+    """The similarity matrix, ordered by the clusters of an estimate (see ``mm.membership``)."""
+    draws, names, labels = uncertainty.draws_and_estimate(posterior, estimate)
     rows = _ordered_rows(labels, uncertainty.membership(draws, labels), max_rows)
     ax, size = axes_or_new(ax, (5.6, 4.6)), len(rows)
     matrix = uncertainty.similarity(draws, rows)
@@ -76,8 +76,7 @@ def membership(
     posterior: Any, estimate: Any = None, *, max_rows: int = 1000, ax: Axes | None = None
 ) -> Axes:
     """A bar for each row, shared among the clusters in proportion to its probabilities."""
-    draws = as_draws(posterior)
-    names, labels = uncertainty.chosen_estimate(draws, estimate)
+    draws, names, labels = uncertainty.draws_and_estimate(posterior, estimate)
     probabilities = uncertainty.membership(draws, labels)
     rows = _ordered_rows(labels, probabilities, max_rows)
     shares = probabilities[rows]

@@ -11,17 +11,23 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
-from mapmix.analysis.partitions.draws import as_draws, cluster_numbers, rows_by_cluster
+from mapmix.analysis.comparison import Comparison
+from mapmix.analysis.partitions.draws import cluster_numbers, rows_by_cluster
 from mapmix.analysis.partitions.losses import aligned_labels
-from mapmix.analysis.partitions.uncertainty import chosen_estimate, membership
+from mapmix.analysis.partitions.uncertainty import draws_and_estimate, membership
 from mapmix.analysis.plots import style
-from mapmix.analysis.predictive.fitted import Fit
+from mapmix.analysis.rows import on_used_rows
 from mapmix.arrays import Floats, Ints
+from mapmix.data.levels import level_values
 from mapmix.data.positions import position_of
-from mapmix.data.table import Table, as_table, level_values
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.data.prepared import PreparedTable
+from mapmix.data.reading import Cells, as_table
+from mapmix.data.steps import recording_step
+from mapmix.data.table import Table
+from mapmix.inference.results import data_of
 
 Columns = Sequence[int | str] | int | str | None
+MOST_LEVELS = 20  # that an axis can name
 LONGEST_LEGEND = 10  # past this the colours repeat, and names go on the clusters themselves
 
 
@@ -32,7 +38,9 @@ def pick_columns(table: Table, labels: Ints, columns: Columns, at_most: int) -> 
         members = rows_by_cluster(labels)
         between = sum(len(rows) * centred[rows].mean(axis=0) ** 2 for rows in members)
         share = between / np.maximum((centred**2).sum(axis=0), np.finfo(float).tiny)
-        return sorted(np.argsort(-share, kind="stable")[:at_most].tolist())
+        ranked = np.argsort(-share, kind="stable").tolist()
+        legible = [j for j in ranked if not table.levels or len(table.levels[j]) <= MOST_LEVELS]
+        return sorted((legible or ranked)[:at_most])
     asked = [columns] if isinstance(columns, str | int) else list(columns)
     if not asked:
         raise ValueError(f"columns must be among {list(table.columns)}; got none")
@@ -106,18 +114,33 @@ def name_axes(ax: Axes, table: Table) -> None:
     for axis, column, levels in zip_longest((ax.xaxis, ax.yaxis), table.columns, table.levels):
         if column is not None:
             axis.set_label_text(style.literal(column))
-        if levels and len(levels) <= 20:
+        if levels and len(levels) <= MOST_LEVELS:
             axis.set_ticks(level_values(levels), [style.literal(level) for level in levels])
 
 
-def _data_of(result: Any, X: Any) -> Table:
-    if X is None and isinstance(result, Posterior):  # filled-in cells suit one partition only
-        return replace(result.data, values=Fit(result).observed)
-    if X is None and not hasattr(result, "model"):
-        raise ValueError("these labels come without their data; pass the table as X")
-    return as_table(
-        result.data if X is None else X, getattr(result, "model", None), allow_missing=True
+def rows_of(result: Any, X: Any) -> Table:
+    """The rows that a result modelled: as they were observed, or from X, which is read as it is.
+
+    Cells that a result filled in suit one partition only, so they are not drawn.
+    """
+    data = data_of(result)
+    if X is None:
+        if data is None:
+            raise ValueError("these labels come without their data; pass the table as X")
+        return Table(data.observed, data.columns, data.levels)
+    cells = Cells.of(X)
+    levels = dict(zip(data.columns, data.levels, strict=False)) if data else {}
+    table = cells.coded(
+        {
+            j: levels.get(name, ())
+            for j, name in enumerate(cells.columns)
+            if levels.get(name) or not cells.holds_numbers(j)
+        }
     )
+    as_table(table, allow_missing=True)  # refuses infinity
+    if data is None or len(table.values) != len(data.used):
+        return table
+    return replace(table, values=table.values[data.used])
 
 
 def uncertainty(
@@ -133,10 +156,9 @@ def uncertainty(
     ``X`` is needed with bare draws. The default columns are the two that tell the clusters
     apart best.
     """
-    draws, table = as_draws(posterior), _data_of(posterior, X)
+    (draws, names, labels), table = draws_and_estimate(posterior, estimate), rows_of(posterior, X)
     if len(table.values) != draws.n_rows:
         raise ValueError(f"X has {len(table.values):,} rows, and the draws {draws.n_rows:,}")
-    names, labels = chosen_estimate(draws, estimate)
     plane = _plane(table, labels, columns)
     doubt = 1 - membership(draws, labels)[np.arange(len(labels)), labels]
     ax, shown = style.axes_or_new(ax), rows_to_show(labels, 10_000)
@@ -159,13 +181,18 @@ def _grid(ax: Any, n_rows: int, n_columns: int, side: float, **sharing: Any) -> 
     return np.reshape(ax, (n_rows, n_columns))
 
 
-def pairs(X: Any, estimate: Any, *, columns: Columns = None, ax: Any = None) -> Any:
+def pairs(X: Any, estimate: Any = None, *, columns: Columns = None, ax: Any = None) -> Any:
     """Every pair of columns, with stacked histograms on the diagonal. Returns the square of axes.
 
-    Of more than six columns, the default is the six that tell the clusters apart best.
+    A result may be given alone. Of more than six columns, the default is the six that tell the
+    clusters apart best.
     """
-    table = as_table(X, getattr(estimate, "model", None), allow_missing=True)
-    names, labels = cluster_numbers(estimate, len(table.values))
+    if estimate is None:
+        X, estimate = None, X
+    table = rows_of(estimate, X)
+    source = X if isinstance(X, PreparedTable) else None
+    labels = source.to_used_rows(estimate) if source else on_used_rows(estimate, estimate)
+    names, labels = cluster_numbers(labels, len(table.values))
     picked = pick_columns(table, labels, columns, 6)
     table = table.select(picked)
     size, shown = len(table.columns), rows_to_show(labels, 3000)
@@ -180,9 +207,12 @@ def pairs(X: Any, estimate: Any, *, columns: Columns = None, ax: Any = None) -> 
         else:
             scatter_clusters(panel, table.values[:, [j, i]], shown)
             panel.sharex(axes[j, j])
+            if j:
+                panel.sharey(axes[i, 0])
+        name_axes(panel, table.select([j] if i == j else [j, i]))
         panel.tick_params(labelbottom=i == size - 1, labelleft=j == 0, labelsize="small")
-        panel.set_xlabel(style.literal(table.columns[j]) if i == size - 1 else "")
-        panel.set_ylabel(style.literal(table.columns[i]) if j == 0 < i else "")
+        panel.set_xlabel(panel.get_xlabel() if i == size - 1 else "")
+        panel.set_ylabel(panel.get_ylabel() if j == 0 else "")
     key = cluster_key(names[:40])
     place = {"ncols": -(-len(key) // 10), "columnspacing": 0.3, "handletextpad": 0}
     legend = axes[0, -1].legend(handles=key, title="cluster", frameon=False, loc=1, **place)
@@ -190,9 +220,20 @@ def pairs(X: Any, estimate: Any, *, columns: Columns = None, ax: Any = None) -> 
     return axes
 
 
+def bin_edges(values: Floats, about: int) -> Floats:
+    """Bins that each span the same whole number of recording steps, and so make no false spikes."""
+    step, seen = recording_step(values), values[~np.isnan(values)]
+    if not step:
+        return np.histogram_bin_edges(seen, about)
+    width = step * np.ceil(np.ptp(seen) / about / step)
+    return np.asarray(
+        seen.min() - step / 2 + width * np.arange((np.ptp(seen) + step / 2) // width + 2)
+    )
+
+
 def _stacked_histogram(ax: Axes, values: Floats, labels: Ints) -> None:
     seen = ~np.isnan(values)
-    edges = np.histogram_bin_edges(values[seen], int(np.clip(len(values) ** 0.5, 10, 50)))
+    edges = bin_edges(values, int(np.clip(len(values) ** 0.5, 10, 50)))
     below = np.zeros(len(edges))
     for cluster, rows in enumerate(rows_by_cluster(labels)):
         top = below + np.append(np.histogram(values[rows[seen[rows]]], edges)[0], 0)
@@ -204,13 +245,15 @@ def _stacked_histogram(ax: Axes, values: Floats, labels: Ints) -> None:
 def estimates(comparison: Any, *, X: Any = None, columns: Columns = None, ax: Any = None) -> Any:
     """Clusterings side by side, with matching clusters in one colour. Returns the axes.
 
-    ``comparison`` is a result of ``mm.compare_estimates``, or a dict of names and clusterings
-    together with ``X``. The colours follow the one named "VI", or else the first.
+    ``comparison`` is a result of ``mm.compare_estimates``, or a dict of names and clusterings,
+    with ``X`` if none is a result. The colours follow the one named "VI", or else the first.
     """
-    named = getattr(comparison, "estimates", comparison)
+    named = comparison.estimates if isinstance(comparison, Comparison) else comparison
     if not isinstance(named, Mapping) or not named:
         raise ValueError("pass a result of mm.compare_estimates, or a dict of clusterings")
-    table = _data_of(comparison, X)
+    source = next((each for each in (comparison, *named.values()) if data_of(each)), None)
+    table = rows_of(source, X)
+    named = {name: on_used_rows(source, each) for name, each in named.items()}
     _, reference = cluster_numbers(named.get("VI", next(iter(named.values()))), len(table.values))
     plane = _plane(table, reference, columns)
     axes = _grid(ax, 1, len(named), 3.0, sharex=True, sharey=True, layout="constrained")[0]

@@ -1,17 +1,15 @@
 """A posterior with its data and model, as prediction and the cluster summaries read it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mapmix.analysis.partitions.draws import check_has_draws, evenly_spaced
 from mapmix.arrays import Floats, Ints
-from mapmix.data.table import Table, as_table, default_names
 from mapmix.inference.mcmc.latent import Latent
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.mcmc.posterior import Posterior, posterior_of
 from mapmix.inference.state.clusters import UNASSIGNED
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
@@ -43,12 +41,9 @@ class Fit:
     def prior(self) -> PartitionPrior:
         return self.posterior.model.partition_prior
 
-    @cached_property
+    @property
     def observed(self) -> Floats:
-        """The table as it was given, with NaN in the missing cells."""
-        values = self.posterior.data.values.copy()
-        values[*self.posterior.imputed.T] = np.nan
-        return values
+        return self.posterior.data.observed
 
     def labels(self, draw: int) -> Ints:
         labels = self.posterior.labels
@@ -88,34 +83,11 @@ class Fit:
         return evenly_spaced(repeats * self.n_draws, count) // repeats
 
     def new_rows(self, X: Any) -> Floats:
-        """X with its columns in the fitted order: by name if both have names, else by position."""
-        unnamed = self.columns == default_names(len(self.columns))
-        if hasattr(X, "columns") and not isinstance(X, Table):
-            given = {str(name): name for name in X.columns}
-            absent = [name for name in self.columns if name not in given]
-            if not absent and tuple(map(str, X.columns)) != self.columns:
-                X = X[[given[name] for name in self.columns]]
-            elif absent and not unnamed:
-                raise ValueError(f"X lacks the columns {absent}; fill them with NaN if unknown")
-        table = as_table(X, self.posterior.model, allow_missing=True)
-        if len(table.columns) != len(self.columns):
-            raise ValueError(
-                f"X has {len(table.columns)} column(s), but the fitted table has "
-                f"{len(self.columns)}; write a single row as [[...]]"
-            )
-        self.posterior.model.for_table(replace(table, columns=self.columns))  # checks the support
+        table = self.posterior.data.match(X)
+        self.posterior.model.for_table(table)  # checks the support
         return table.values
 
 
-def check_posterior(posterior: Any) -> None:
-    if not isinstance(posterior, Posterior):
-        raise ValueError(
-            "this needs the chains, the data and the model, so pass a result of mm.sample, "
-            f"not {type(posterior).__name__}"
-        )
-
-
-def as_fit(posterior: Any) -> Fit:
-    check_posterior(posterior)
-    check_has_draws(posterior)
+def as_fit(source: Any) -> Fit:
+    check_has_draws(posterior := posterior_of(source))
     return Fit(posterior)

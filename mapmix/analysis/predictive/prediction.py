@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from mapmix.analysis.partitions.draws import as_draws, evenly_spaced
+from mapmix.analysis.partitions.draws import evenly_spaced
 from mapmix.analysis.partitions.uncertainty import (
     central_interval,
     check_level,
-    chosen_estimate,
+    draws_and_estimate,
     match_cells,
 )
 from mapmix.analysis.predictive import seating
@@ -26,6 +26,7 @@ from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.arrays import Floats, Seed
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
+from mapmix.seeds import generator
 
 _BATCH = 20_000  # rows whose densities under every drawn mixture are held at once
 
@@ -61,9 +62,10 @@ def predictive_density(
     Parameters
     ----------
     posterior
-        A result of ``mm.sample``.
+        A result of ``mm.cluster`` or ``mm.sample``.
     X
-        New rows. NaN cells are integrated out, so a column of NaN gives a marginal density.
+        New rows, matched by column name. NaN cells are integrated out, so a column of NaN gives
+        a marginal density.
     level
         The probability within the pointwise band. None skips the band, which is quicker.
     draws
@@ -78,7 +80,7 @@ def predictive_density(
     log_density, band = np.empty(len(rows)), np.empty((2, len(rows)))
     has_gaps = np.isnan(rows).any(axis=1)
     drawn = np.flatnonzero(has_gaps | (level is not None))
-    common_seed = np.random.default_rng(seed).integers(2**63)
+    common_seed = generator(seed).integers(2**63)
     for first in range(0, len(drawn), _BATCH):
         batch, rng = drawn[first : first + _BATCH], np.random.default_rng(common_seed)
         samples = np.array([_log_sum(t) for _, t in _drawn_terms(fit, rows[batch], draws, rng)])
@@ -98,17 +100,17 @@ def cluster_probabilities(
 ) -> Floats:
     """Each new row's probability of each cluster of an estimate, and last, of a new cluster.
 
-    The result is (row, K + 1), and each row sums to one. Clusters are matched to the estimate (by
-    default VI's) as in ``membership``. The other arguments are those of ``predictive_density``.
+    The result is (row, K + 1), and each row sums to one. Clusters are matched to the estimate
+    as in ``membership``. The other arguments are those of ``predictive_density``.
     """
     fit = as_fit(posterior)
-    rows, pooled = fit.new_rows(X), as_draws(posterior)
-    matches = match_cells(pooled, chosen_estimate(pooled, estimate)[1])
+    rows, (pooled, _, labels) = fit.new_rows(X), draws_and_estimate(posterior, estimate)
+    matches = match_cells(pooled, labels)
     by_draw = np.split(matches, pooled.first_cell[1:-1].astype(np.int64))
     probabilities = np.empty((len(rows), matches.shape[1] + 1))
     has_gaps = np.isnan(rows).any(axis=1)
     if has_gaps.any():
-        terms = _drawn_terms(fit, rows[has_gaps], draws, np.random.default_rng(seed))
+        terms = _drawn_terms(fit, rows[has_gaps], draws, generator(seed))
         probabilities[has_gaps] = _shares(terms, by_draw, int(has_gaps.sum()))
     if not has_gaps.all():
         terms = _collapsed_terms(fit, rows[~has_gaps], draws)
@@ -135,18 +137,20 @@ def log_likelihood(posterior: Any, *, draws: int | None = None, seed: Seed = 0) 
 
     This is the pointwise term that PSIS-LOO needs: its reciprocal reweights the posterior to the
     one without the row. For a row with missing cells it is the density of the others under a drawn
-    mixture, which does the same. ``draws`` keeps that many evenly spaced draws of each chain.
+    mixture, which does the same; for an empty row it is 0. ``draws`` keeps that many evenly spaced
+    draws of each chain.
     """
-    fit, rng = as_fit(posterior), np.random.default_rng(seed)
-    n_chains, n_stored, n_rows = posterior.labels.shape
+    fit, rng = as_fit(posterior), generator(seed)
+    n_chains, n_stored, n_rows = fit.posterior.labels.shape
     kept = evenly_spaced(n_stored, n_stored if draws is None else whole_number("draws", draws))
     chosen = (n_stored * np.arange(n_chains)[:, None] + kept).ravel()
-    values, incomplete = np.empty((len(chosen), n_rows)), np.unique(posterior.imputed[:, 0])
+    values = np.empty((len(chosen), n_rows))
+    incomplete = np.flatnonzero(np.isnan(fit.observed).any(axis=1))
     for terms, draw, partition in zip(values, chosen, fit.partitions(chosen), strict=True):
         terms[:] = leave_one_out_terms(partition)
         if len(incomplete):
             terms[incomplete] = _log_sum(_mixture_terms(fit, draw, fit.observed[incomplete], rng))
-    return values.reshape(n_chains, len(kept), n_rows)
+    return fit.posterior.data.to_all_rows(values.T, 0.0).T.reshape(n_chains, len(kept), -1)
 
 
 def leave_one_out_terms(partition: Partition) -> Floats:

@@ -11,10 +11,12 @@ import pandas as pd
 from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.analysis.predictive.seating import seat_more
 from mapmix.arrays import Floats, Ints, Seed
-from mapmix.data.table import Levels, Table, categories_of, default_names
+from mapmix.data.levels import Levels
+from mapmix.data.table import Table, default_names
+from mapmix.inference.results import data_of, mixture_of
 from mapmix.models.arguments import whole_number
-from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.seeds import generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +35,14 @@ class Simulation:
 
 
 def prior_predictive(
-    model: Mixture | Component,
+    model: Any,
     n_rows: int,
     *,
     tables: int = 1,
     columns: int | Sequence[str] | None = None,
     seed: Seed = None,
 ) -> Simulation:
-    """Tables from a model with all its hyperparameters, such as a posterior's ``.model``.
+    """Tables from a model with all its hyperparameters, or from a result's model.
 
     ``columns`` gives their names or their number; by default, the fewest that suit the model.
 
@@ -48,7 +50,9 @@ def prior_predictive(
     >>> prior_predictive(mm.Normal(mu0=[0, 0], psi0=9, sigma0=1), 50, tables=4).X.shape
     (4, 50, 2)
     """
-    model, rng = as_mixture(model), np.random.default_rng(seed)
+    if columns is None and (data := data_of(model)) is not None:
+        columns = data.columns
+    model, rng = as_mixture(mixture_of(model) or model), generator(seed)
     model.require_hyperparameters()
     if isinstance(columns, Sequence):
         blank = _blank((columns,) if isinstance(columns, str) else tuple(map(str, columns)))
@@ -56,7 +60,7 @@ def prior_predictive(
         width = _least_width(model) if columns is None else whole_number("columns", columns)
         blank = _blank(default_names(width))
     component, no_rows = model.component.for_table(blank), blank.values[:0]
-    known = categories_of(component, blank.columns)
+    known = component.categories(blank.columns)
     levels = tuple(known.get(j, ()) for j in range(len(blank.columns)))
     simulation = _empty(tables, n_rows, blank.columns, levels)
     for X, labels in zip(simulation.X, simulation.labels, strict=True):
@@ -74,9 +78,9 @@ def posterior_predictive(
     The rows may open new clusters. For independent rows from the predictive density, ask for
     many tables of one row.
     """
-    fit, rng = as_fit(posterior), np.random.default_rng(seed)
+    fit, rng = as_fit(posterior), generator(seed)
     n_rows = fit.n_rows if n_rows is None else n_rows
-    simulation = _empty(tables, n_rows, fit.columns, posterior.data.levels)
+    simulation = _empty(tables, n_rows, fit.columns, fit.posterior.data.levels)
     for X, labels in zip(simulation.X, simulation.labels, strict=True):
         draw = int(rng.integers(fit.n_draws))
         sizes = np.bincount(fit.labels(draw))

@@ -9,7 +9,8 @@ import numpy as np
 
 from mapmix.analysis.separability.formulas import formula
 from mapmix.arrays import Floats, Ints
-from mapmix.data.table import Table
+from mapmix.data.prepared import PreparedTable
+from mapmix.inference.results import Result
 from mapmix.models.geometry import Quadratic
 from mapmix.models.mixture import Mixture
 
@@ -102,17 +103,18 @@ class PairSeparation:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Separability:
+class Separability(Result):
     """A ``PairSeparation`` for each pair of clusters. Index it by two cluster names.
 
-    ``labels`` gives each row's position in ``names``, and ``model`` has nothing left out.
+    ``labels`` gives each row's position in ``names``, or -1 if it was not modelled, and ``model``
+    has nothing left out.
     """
 
     pairs: tuple[PairSeparation, ...]
     names: tuple[Any, ...]
     labels: Ints
     model: Mixture
-    data: Table
+    data: PreparedTable
 
     @property
     def separable(self) -> bool | None:

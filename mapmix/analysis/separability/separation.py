@@ -26,9 +26,11 @@ from mapmix.analysis.separability.separators import (
     separate,
 )
 from mapmix.arrays import Floats, Ints
-from mapmix.data.table import as_labels, as_table
-from mapmix.inference.map.search import completed_by
+from mapmix.data.labels import NO_CLUSTER, as_labels
+from mapmix.data.prepared import PreparedTable, prepare_table
+from mapmix.data.reading import as_table
 from mapmix.inference.mcmc.learning import fitted_to
+from mapmix.inference.results import data_of, mixture_of
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.component import Component
 from mapmix.models.geometry import Quadratic
@@ -51,10 +53,10 @@ def separability(X: Any, labels: Any, model: Mixture | Component | None = None) 
     X
         An array or a data frame, with a row for each observation.
     labels
-        A cluster name of any kind for each row, or an estimate. A result of ``mm.find_map`` also
-        supplies any cells that are missing from X.
+        A cluster name of any kind for each row, or any result. X is then matched to the result's
+        columns, and if it is the same table, takes from it any cells that are missing.
     model
-        Its family sets which boundaries count. By default it is the estimate's model, or else
+        Its family sets which boundaries count. By default it is the result's model, or else
         ``mm.Mixture()``. Hyperparameters that it leaves out are fitted to the labels.
 
     Examples
@@ -66,22 +68,45 @@ def separability(X: Any, labels: Any, model: Mixture | Component | None = None) 
     >>> mm.separability(x, labels, mm.Normal()).separable
     False
     """
-    model = as_mixture(getattr(labels, "model", None) if model is None else model)
-    table = completed_by(labels, as_table(X, model, allow_missing=True))
-    table.refuse(np.isnan(table.values), _NEEDS_EVERY_CELL)
-    model, given = model.for_table(table), np.asarray(getattr(labels, "labels", labels))
-    names, numbers = _names_and_numbers(given, len(table.values))
+    table, model = _table_and_model(X, labels, model)
+    names, numbers = _names_and_numbers(table.to_used_rows(labels), len(table.values))
     if len(names) > MOST_CLUSTERS:
         raise ValueError(f"labels has {len(names):,} clusters; the limit is {MOST_CLUSTERS:,}")
     model = fitted_to(table.values, model, numbers)
-    geometry = _Geometry(table.values, numbers, model.component)
+    geometry = _Geometry(table, numbers, model.component)
     terms = model.component.feature_names(table.columns)
     ranges = [np.array([points.min(axis=0), points.max(axis=0)]) for points in geometry.points]
     pairs = tuple(
         geometry.examine(a, b, PairSeparation((names[a], names[b]), terms, (ranges[a], ranges[b])))
         for a, b in combinations(range(len(names)), 2)
     )
-    return Separability(pairs, names, numbers, model, table)
+    return Separability(pairs, names, table.to_all_rows(numbers, NO_CLUSTER), model, table)
+
+
+def _table_and_model(
+    X: Any, labels: Any, given: Mixture | Component | None
+) -> tuple[PreparedTable, Mixture]:
+    """Functions are of all the columns, unless a result or its model has set some aside."""
+    model = as_mixture(mixture_of(labels) if given is None else given)
+    data = data_of(labels)
+    if data and (
+        given is None or (model.sets_columns_aside(len(data.given.columns)) and data.is_of(X))
+    ):
+        table = data.match(X)
+    else:
+        table = as_table(X, model, allow_missing=True)
+    if data and data.agrees_with(table.values):
+        table = data
+    elif isinstance(X, PreparedTable) and X.agrees_with(table.values):
+        table = X
+    elif data and len(table.values) == len(data.used):
+        table = PreparedTable.of(table, used=data.used)
+    elif model.component.left_out:
+        table = PreparedTable.of(table)
+    else:
+        table = prepare_table(table, model, keep_empty_rows=True)
+    table.refuse(np.isnan(table.values), _NEEDS_EVERY_CELL)
+    return table, model.for_table(table)
 
 
 def _names_and_numbers(given: Any, n_rows: int) -> tuple[tuple[Any, ...], Ints]:
@@ -100,7 +125,8 @@ def _names_and_numbers(given: Any, n_rows: int) -> tuple[tuple[Any, ...], Ints]:
 class _Geometry:
     """What all pairs of clusters share."""
 
-    def __init__(self, X: Floats, labels: Ints, component: Component) -> None:
+    def __init__(self, table: PreparedTable, labels: Ints, component: Component) -> None:
+        X, self.row_numbers = table.values, np.flatnonzero(table.used)
         self.families = component.curvatures()
         self.members = cluster_rows(np.arange(len(X)), labels)
         self.points, self.rules = [], []
@@ -188,7 +214,7 @@ class _Geometry:
         return None
 
     def _witness(self, a: int, b: int, overlap: Overlap) -> Witness:
-        rows = np.concatenate([self.members[a], self.members[b]])[overlap.points]
+        rows = self.row_numbers[np.concatenate([self.members[a], self.members[b]])[overlap.points]]
         first = overlap.points < len(self.members[a])
         return Witness(
             (rows[first], rows[~first]), (overlap.weights[first], overlap.weights[~first])

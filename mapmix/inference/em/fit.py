@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Seed
-from mapmix.data.table import as_labels, as_table
+from mapmix.data.labels import as_labels, cluster_names
+from mapmix.data.reading import as_table
 from mapmix.inference.em import settings
 from mapmix.inference.em.problem import EMProblem
 from mapmix.inference.em.reporting import report, report_identical_rows
@@ -19,6 +20,7 @@ from mapmix.inference.em.search.workers import Workers
 from mapmix.inference.em.selection import CRITERIA, Criterion
 from mapmix.inference.em.steps.state import Moments
 from mapmix.models.arguments import whole_number
+from mapmix.seeds import generator
 
 
 def fit_block_mixture(
@@ -71,7 +73,7 @@ def fit_block_mixture(
             best, trials = search_from(problem, start, space, stopping, workers)
         else:
             starts = prepare_starts(problem, bool(standardize), max(possible or [1]))
-            seeds = tuple(np.random.default_rng(seed).integers(2**63, size=n_init).tolist())
+            seeds = tuple(generator(seed).integers(2**63, size=n_init).tolist())
             fitter = Fitter(problem, starts, space, stopping, seeds)
             best, trials = ModelSearch(fitter, workers).run(possible)
         return report(data, problem, space, best, trials, keep_order=init is not None)
@@ -81,7 +83,7 @@ def fit_block_mixture(
 
 def _given_start(init: Any, data: ScaledTable, counts: list[int] | None) -> Moments:
     labels = as_labels(init, len(data.table.values))
-    if (given := np.asarray(getattr(init, "labels", init))).dtype.kind in "iuf":
+    if (given := cluster_names(init)).dtype.kind in "iuf":
         labels = given
     if (unknown := data.used & (labels < 0)).any():
         raise ValueError(

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
-from mapmix.data.table import as_table
+from mapmix.data.labels import Labelled
+from mapmix.data.reading import as_table
 from mapmix.inference.em.steps.state import empty_mixture
 from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows
 from mapmix.models.covariance_structure import (
@@ -18,12 +19,13 @@ from mapmix.models.covariance_structure import (
     make_structure,
     spectrum_of,
 )
+from mapmix.seeds import generator
 
 NO_CLUSTER = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BlockMixtureFit:
+class BlockMixtureFit(Labelled):
     """A Gaussian mixture with block-diagonal covariances, and the search that chose it.
 
     Everything is in the data's own units and column positions. Each field is a number, a string,
@@ -132,7 +134,7 @@ class BlockMixtureFit:
         """TiledRows drawn from the mixture, and the component of each."""
         if n_rows < 1:
             raise ValueError(f"the number of rows to draw must be at least 1, not {n_rows}")
-        rng = np.random.default_rng(seed)
+        rng = generator(seed)
         labels = rng.choice(self.n_clusters, n_rows, p=self.weights)
         rows, kept = self.means[labels], np.flatnonzero(self.block_of_column >= 0)
         for k, covariance in enumerate(self.covariances):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.inference.map.exchange import exchange
 from mapmix.inference.mcmc.chain import Moves, run_sweeps
 from mapmix.inference.state.climbing import LEAST_GAIN, climb

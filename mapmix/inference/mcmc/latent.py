@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.models.component import Structured
 from mapmix.models.mixture import Mixture
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.labels import as_labels
 from mapmix.data.repeats import without_copies
-from mapmix.data.table import as_labels
 from mapmix.inference.map.local_search import LocalSearch
 from mapmix.inference.mcmc.chain import Moves, run_sweeps
 from mapmix.inference.mcmc.starts import RECIPES, RoughPartitions

@@ -1,15 +1,15 @@
 """What the sampler returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.arrays import Floats, Ints
-from mapmix.data.table import Table
+from mapmix.data.prepared import PreparedTable
 from mapmix.inference.mcmc.latent import Latent
-from mapmix.inference.results import Estimate
+from mapmix.inference.results import Estimate, Result, result_of
 from mapmix.models.mixture import Mixture
 
 # Past this R-hat the chains are plainly in different places, whatever the run length.
@@ -17,7 +17,7 @@ _PLAIN_DISAGREEMENT = 1.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Result):
     """Draws of the partition. Labels number each draw's clusters in order of first appearance.
 
     Attributes
@@ -49,7 +49,7 @@ class Posterior:
     largest_share: Floats
     best_visited: Estimate
     model: Mixture
-    data: Table
+    data: PreparedTable
     imputed: Ints
     latent: Floats
     last_labels: Ints
@@ -60,6 +60,9 @@ class Posterior:
     split_merges: float
     acceptance: float
     interrupted: bool
+
+    def row_labels(self) -> Ints:
+        return self.best_visited.labels
 
     @property
     def structures(self) -> Ints:
@@ -105,3 +108,31 @@ class Posterior:
         if warning := self.warning:
             lines.append(f"  {warning}")
         return "\n".join(lines)
+
+
+class HoldsPosterior(Result):
+    """A result that rests on a sample, and whose ``posterior`` is None if none was needed."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def posterior(self) -> Posterior | None: ...
+
+
+def draws_behind(source: Any) -> Any:
+    """The posterior on which a result or an estimator rests. Anything else is returned as it is."""
+    result = result_of(source)
+    if not isinstance(result, HoldsPosterior):
+        return result
+    if result.posterior is None:
+        raise ValueError("no column varies, so there is one cluster and nothing was sampled")
+    return result.posterior
+
+
+def posterior_of(source: Any) -> Posterior:
+    if not isinstance(posterior := draws_behind(source), Posterior):
+        raise ValueError(
+            "this needs the chains, the data and the model, so pass a result of mm.cluster or a "
+            f"result of mm.sample, not {type(source).__name__}"
+        )
+    return posterior

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
-from mapmix.data.table import Table, as_table
+from mapmix.data.table import Table
 from mapmix.inference.mcmc.chain import Moves, run_sweeps
 from mapmix.inference.mcmc.latent import Latent
 from mapmix.inference.mcmc.learning import Prepared, fitted_to, prepare
 from mapmix.inference.state.partition import Partition
 from mapmix.models.component import Component
-from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.mixture import Mixture, table_and_model
+from mapmix.seeds import generator
 
 
 def learn(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -> Mixture:
@@ -23,9 +24,8 @@ def learn(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -
     >>> model.component.nu0, model.component.left_out
     (5.0, ())
     """
-    table = as_table(X, model, allow_missing=True)
-    model = as_mixture(model).for_table(table)
-    return prepare_incomplete(table, model, np.random.default_rng(seed))[1].model
+    table, model = table_and_model(X, model)
+    return prepare_incomplete(table, model, generator(seed))[1].model
 
 
 def prepare_incomplete(

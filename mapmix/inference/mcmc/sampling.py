@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Ints, Seed
-from mapmix.data.table import Table, as_labels, as_table
+from mapmix.data.labels import as_labels
+from mapmix.data.prepared import PreparedTable
 from mapmix.inference.mcmc.chain import QUANTITIES, Moves
 from mapmix.inference.mcmc.latent import Latent
-from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.mcmc.posterior import Posterior, posterior_of
 from mapmix.inference.mcmc.preparing import prepare_incomplete
 from mapmix.inference.mcmc.runner import Chain, Runner
 from mapmix.inference.mcmc.store import Best, Draws
@@ -20,7 +21,8 @@ from mapmix.inference.results import Estimate
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
-from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.mixture import Mixture, table_and_model
+from mapmix.seeds import generator, streams
 
 LABEL_BUDGET = 2**28  # bytes
 MOST_DRAWS = 10**8  # over all chains: their label-free quantities alone take 3.2 GB
@@ -57,7 +59,8 @@ def sample(
     ----------
     X
         An array or a data frame, with a row for each observation. NaN cells are taken to be
-        missing at random, and are drawn along with the partition.
+        missing at random, and are drawn along with the partition. Where a covariance is to be
+        learned, constant and linearly dependent columns are set aside.
     model
         Hyperparameters that it leaves out are learned first, then held fixed.
     draws, tune
@@ -81,8 +84,7 @@ def sample(
     >>> post.labels.shape
     (4, 200, 272)
     """
-    table = as_table(X, model, allow_missing=True)
-    model = as_mixture(model).for_table(table)
+    table, model = table_and_model(X, model)
     is_slow = model.component.samples_structure or np.isnan(table.values).any()
     usual = int(np.clip(40_000_000 // table.values.size, 250, 1000 if is_slow else 4000))
     draws = usual if draws is None else whole_number("draws", draws)
@@ -90,7 +92,7 @@ def sample(
     _check_run(chains, draws, label_budget, n_jobs)
     if moves not in MOVES:
         raise ValueError(f"moves must be one of {', '.join(map(repr, MOVES))}, not {moves!r}")
-    starting_rng, *rngs = np.random.default_rng(seed).spawn(1 + chains)
+    starting_rng, *rngs = streams(seed, 1 + chains)
     latent, starts = _starting_points(table, model, start, tune == 0, starting_rng)
     running = [_new_chain(latent, *each) for each in zip(cycle(starts), rngs)]
     store = Draws((chains, draws, len(table.values)), len(latent.vector), label_budget)
@@ -103,7 +105,7 @@ def sample(
 
 
 def sample_more(
-    post: Posterior,
+    post: Any,
     draws: int | None = None,
     *,
     n_jobs: int = -1,
@@ -112,6 +114,7 @@ def sample_more(
     label_budget: int = LABEL_BUDGET,
 ) -> Posterior:
     """Continue every chain, by default for as long again. The result has the old draws too."""
+    post = posterior_of(post)
     chains, done = post.n_clusters.shape
     draws = max(done, 1) if draws is None else whole_number("draws", draws)
     _check_run(chains, done + draws, label_budget, n_jobs)
@@ -122,9 +125,10 @@ def sample_more(
         store.write(chain, 0, quantities[chain], post.labels[chain], post.latent[chain], post.thin)
     best = post.best_state
     store.done = done
-    store.best = Best((post.best_visited.log_joint, 1), post.best_visited.labels, best.vector)
+    best_labels = post.data.to_used_rows(post.best_visited)
+    store.best = Best((post.best_visited.log_joint, 1), best_labels, best.vector)
     # Mixing in the run's length keeps a reused seed from replaying the earlier random numbers.
-    rng = np.random.default_rng([np.random.default_rng(seed).integers(2**63), done])
+    rng = np.random.default_rng([generator(seed).integers(2**63), done])
     last = zip(map(best.at, post.last_latent), post.last_labels, rng.spawn(chains), strict=True)
     mix = MOVES[post.moves]._replace(split_merges=post.split_merges)
     with progress_bar("Sampling", draws, progress) as report:
@@ -157,11 +161,11 @@ def _check_run(chains: int, draws: int, label_budget: int, n_jobs: int) -> None:
 
 
 def _starting_points(
-    table: Table, model: Mixture, start: Any, quick: bool, rng: np.random.Generator
+    table: PreparedTable, model: Mixture, start: Any, quick: bool, rng: np.random.Generator
 ) -> tuple[Latent, list[Ints]]:
     X, cells = table.values, np.argwhere(np.isnan(table.values))
     has_structure = model.component.samples_structure
-    starts = [] if start is None else [as_labels(start, len(X))]
+    starts = [] if start is None else [as_labels(table.to_used_rows(start), len(X))]
     if model.component.left_out or len(cells) or not starts:
         X, (model, found) = prepare_incomplete(table, model, rng, quick)
         starts = starts or found
@@ -176,7 +180,12 @@ def _new_chain(latent: Latent, labels: Ints, rng: np.random.Generator) -> Chain:
 
 
 def _collect(
-    runner: Runner, table: Table, tune: int, moves: str, mix: Moves, rng: np.random.Generator
+    runner: Runner,
+    table: PreparedTable,
+    tune: int,
+    moves: str,
+    mix: Moves,
+    rng: np.random.Generator,
 ) -> Posterior:
     store = runner.draws
     if store.best is None:
@@ -188,15 +197,16 @@ def _collect(
         score = Partition(best.X, best.model, labels).log_joint
     n_clusters, log_joint, entropy, share = np.moveaxis(store.quantities[:, : store.done], -1, 0)
     n_stored = -(-store.done // store.thin)
+    table = replace(table, values=best.X)
     post = Posterior(
         labels=store.labels[:, :n_stored],
         n_clusters=n_clusters.astype(np.int64),
         log_joint=log_joint.copy(),
         entropy=entropy.copy(),
         largest_share=share.copy(),
-        best_visited=Estimate(labels, score, best.model),
+        best_visited=Estimate(labels, score, best.model, data=table),
         model=best.model,
-        data=replace(table, values=best.X),
+        data=table,
         imputed=best.cells,
         latent=store.latent[:, :n_stored],
         last_labels=np.stack([chain.partition.labels for chain in runner.chains]),

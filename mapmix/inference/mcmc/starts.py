@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.labels import as_labels
 from mapmix.data.scales import column_scales
-from mapmix.data.table import as_labels
 from mapmix.inference.seeding import spread_centres
 
 # How many clusters, and on which principal axes, whitened; None is the standardised columns.

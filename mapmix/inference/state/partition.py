@@ -8,7 +8,7 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.inference.state import clusters as compiled_clusters
 from mapmix.inference.state.clusters import FAMILY, MARGINAL, N_CLUSTERS, SIZE, Clusters
 from mapmix.models.mixture import Mixture

@@ -19,7 +19,8 @@ import numpy as np
 from scipy.special import digamma
 
 from mapmix.arrays import Bools, Floats, Ints
-from mapmix.data.table import Levels, Table, as_levels, level_values, unknown_level
+from mapmix.data.levels import Levels, as_levels, level_values, unknown_level
+from mapmix.data.table import Table
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.component import Component, Encoding, Learned, Learner

@@ -12,8 +12,9 @@ from typing import Any, Self
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.levels import Levels
 from mapmix.data.positions import block_positions
-from mapmix.data.table import Levels, Table, categories_of, default_names
+from mapmix.data.table import Table, default_names
 from mapmix.models.algebra import Algebra
 from mapmix.models.component import Component, Densities, Encoding, Learned, Learner
 from mapmix.models.families.product_kernel import PairKernel
@@ -79,6 +80,12 @@ class Product(Component):
         pairs = zip(self.parts, self.groups, strict=True)
         return tuple(f"{name} (of {group[0]!r})" for part, group in pairs for name in part.left_out)
 
+    def filled_from(self, other: Component) -> Self:
+        if not isinstance(other, Product) or other.positions != self.positions:
+            return self
+        pairs = zip(self.parts, other.parts, strict=True)
+        return replace(self, parts=tuple(own.filled_from(theirs) for own, theirs in pairs))
+
     def _located(self, columns: tuple[str, ...]) -> Positions:
         known: Positions = self.positions
         if columns == default_names(sum(map(len, known))):  # a bare array, in the fitted order
@@ -88,7 +95,7 @@ class Product(Component):
     def categories(self, columns: tuple[str, ...]) -> dict[int, Levels]:
         found: dict[int, Levels] = {}
         for part, own in zip(self.parts, self._located(columns), strict=True):
-            within = categories_of(part, tuple(columns[j] for j in own))
+            within = part.categories(tuple(columns[j] for j in own))
             found |= {own[j]: levels for j, levels in within.items()}
         return found
 

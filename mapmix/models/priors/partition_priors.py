@@ -14,10 +14,11 @@ import numpy as np
 from scipy import special
 
 from mapmix.arrays import Floats, Ints, Seed
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY
 from mapmix.models.priors import urn
+from mapmix.seeds import generator
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class PartitionPrior(ABC):
 
     def simulate(self, n_rows: int, seed: Seed = None) -> Ints:
         """A partition from the prior, with clusters numbered in order of first appearance."""
-        rng = np.random.default_rng(seed)
+        rng = generator(seed)
         uniforms = rng.random(arguments.whole_number("n_rows", n_rows))
         return urn.seat(self.draw_alpha(rng), self.s, uniforms)
 

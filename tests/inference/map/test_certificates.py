@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from random_problems import FAMILIES, PARTITION_PRIORS, PLANAR, random_problem
 
 import mapmix as mm
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 from mapmix.inference.map.exact import certify, column_generation, relaxation
 from mapmix.inference.map.exact.branching import Branch
 from mapmix.inference.map.exact.deadline import Deadline, OutOfTime

@@ -10,7 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 from small_problems import exact_optimum, small_problem
 
 import mapmix as mm
-from mapmix.data.table import Table, as_table
+from mapmix.data.reading import as_table
+from mapmix.data.table import Table
 from mapmix.inference.map.exchange import exchange
 from mapmix.inference.state.cuts import cut_scores
 from mapmix.inference.state.partition import Partition

@@ -8,7 +8,7 @@ from scipy import optimize, stats
 from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
-from mapmix.data.table import as_table
+from mapmix.data.reading import as_table
 from mapmix.inference.mcmc.learning import fitted_to
 from mapmix.models.families.gaussian import wishart_learning
 

@@ -170,5 +170,5 @@ def test_chains_that_never_left_a_shared_start_do_not_pass():
     post = mm.sample(FAITHFUL, model, draws=50, tune=0, start=[0] * 272, moves="gibbs", seed=0)
     assert (post.n_clusters == 1).all()
     assert not mm.diagnose(post).converged
-    with pytest.raises(ValueError, match="no chains"):
+    with pytest.raises(ValueError, match="no draws"):
         mm.plots.trace(post.best_visited)

@@ -2,13 +2,13 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
-from mapmix.data.table import Table, as_table
+from mapmix.data.prepared import PreparedTable
 from mapmix.inference.map.exact.column_generation import by_column_generation
 from mapmix.inference.map.exact.deadline import Deadline, OutOfTime
 from mapmix.inference.map.exact.pool import MOST_GROUPS, tied_groups
@@ -20,7 +20,8 @@ from mapmix.inference.mcmc.learning import fitted_to, prepare
 from mapmix.inference.results import Estimate
 from mapmix.models import arguments
 from mapmix.models.component import Component
-from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.mixture import Mixture, table_and_model
+from mapmix.seeds import generator
 
 SUBSETS, INTERVALS, COLUMN_GENERATION = METHODS = ("subsets", "intervals", "column generation")
 MOST_ROWS = {SUBSETS: 22, INTERVALS: 200_000, COLUMN_GENERATION: 20_000}
@@ -48,7 +49,7 @@ class Certificate(Estimate):
     tolerance: float
     method: str
     timed_out: bool
-    data: Table
+    data: PreparedTable = field(kw_only=True)
 
     @property
     def gap(self) -> float:
@@ -111,8 +112,7 @@ def certify_map(
     """
     unlimited = time_limit is None or time_limit == math.inf
     deadline = Deadline(math.inf if unlimited else arguments.positive("time_limit", time_limit))
-    table, rng = as_table(X, model), np.random.default_rng(seed)
-    model = as_mixture(model).for_table(table)
+    (table, model), rng = table_and_model(X, model, allow_missing=False), generator(seed)
     with deadline:
         chosen, start = _choose(table.values, model, method), None
         if model.component.left_out:
@@ -137,7 +137,7 @@ def certify_map(
 
 
 def _problem(
-    table: Table,
+    table: PreparedTable,
     model: Mixture,
     start: Ints | None,
     method: str,
@@ -150,7 +150,7 @@ def _problem(
     # Column generation gains from a good start. The recursions make no use of one.
     effort = np.clip(deadline.remaining / 10, 0.01, 0.05 if method == INTERVALS else 1)
     found = find_map(table, model, start=start, seed=rng, effort=effort)
-    return MapProblem(table, model, found.labels, deadline)
+    return MapProblem(table, model, table.to_used_rows(found), deadline)
 
 
 def _prove(problem: MapProblem, method: str, rng: np.random.Generator) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.state.partition import Partition
 from mapmix.models.component import Component

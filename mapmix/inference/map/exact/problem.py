@@ -7,7 +7,8 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.lanes import aligned_zeros
-from mapmix.data.table import Table, as_labels
+from mapmix.data.labels import as_labels
+from mapmix.data.table import Table
 from mapmix.inference.map.exact.deadline import Deadline
 from mapmix.inference.state.clusters import UNASSIGNED, Clusters
 from mapmix.inference.state.partition import Partition

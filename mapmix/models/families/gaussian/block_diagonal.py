@@ -13,8 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.labels import as_labels
 from mapmix.data.positions import as_blocks, block_positions
-from mapmix.data.table import Table, as_labels
+from mapmix.data.table import Table
 from mapmix.models import arguments
 from mapmix.models.algebra import Algebra, cluster_rows
 from mapmix.models.component import Encoding, Learned, Learner

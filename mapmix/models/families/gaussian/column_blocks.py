@@ -13,7 +13,7 @@ import numpy as np
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.jit import compiled, inner
 from mapmix.compiled.reference import by_reference
-from mapmix.data.table import as_labels
+from mapmix.data.labels import as_labels
 from mapmix.models.algebra import NUMPY
 
 _LEAST_GAIN = 1e-6

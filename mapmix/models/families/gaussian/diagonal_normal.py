@@ -22,7 +22,8 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.table import Table
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
-from mapmix.models.component import Component, Encoding, Learner
+from mapmix.models.component import Encoding, Learner
+from mapmix.models.families.gaussian.gaussians import GaussianComponent
 from mapmix.models.families.independent_columns import (
     IndependentColumns,
     draw_gamma,
@@ -33,7 +34,7 @@ from mapmix.models.geometry import LINEAR, Curvature, Quadratic
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DiagonalNormal(Component):
+class DiagonalNormal(GaussianComponent):
     """Clusters with a variance of their own in each column, and no correlations.
 
     A row costs O(d), so this suits hundreds of columns. MAP clusters are separated by quadrics

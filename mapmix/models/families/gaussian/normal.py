@@ -19,14 +19,14 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.table import Table
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra, cluster_rows, forward_substitute
-from mapmix.models.component import Component, Encoding, Learner
-from mapmix.models.families.gaussian.gaussians import Gaussians
+from mapmix.models.component import Encoding, Learner
+from mapmix.models.families.gaussian.gaussians import GaussianComponent, Gaussians
 from mapmix.models.families.gaussian.normal_kernel import NormalKernel
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _KnownShape(Component):
+class _KnownShape(GaussianComponent):
     mu0: Any = None
     psi0: Any = None
     sigma0: Any = None

@@ -25,14 +25,14 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.table import Table
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra, cluster_rows, forward_substitute
-from mapmix.models.component import Component, Encoding, Learner
-from mapmix.models.families.gaussian.gaussians import Gaussians
+from mapmix.models.component import Encoding, Learner
+from mapmix.models.families.gaussian.gaussians import GaussianComponent, Gaussians
 from mapmix.models.families.gaussian.wishart_kernel import WishartKernel
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NormalInverseWishart(Component):
+class NormalInverseWishart(GaussianComponent):
     """Clusters of any shape and size. MAP clusters are separated by quadrics.
 
     ``sigma0`` is the expected covariance within a cluster; a number or a vector stands for a

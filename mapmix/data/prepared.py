@@ -1,0 +1,164 @@
+"""The one prepared table: what a model sees, and how that lines up with what the user gave."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapmix.arrays import Bools, Floats
+from mapmix.data.labels import NO_CLUSTER, Labelled, cluster_names
+from mapmix.data.matching import find_columns
+from mapmix.data.reading import Cells, ColumnRules, as_table
+from mapmix.data.screening import ColumnScreen, screen_columns
+from mapmix.data.steps import recording_step
+from mapmix.data.table import Table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PreparedTable(Table):
+    """``values``, ``columns`` and ``levels`` are those of the rows and columns that are modelled.
+
+    A Bayesian result's ``values`` have the missing cells filled in; ``observed`` never has.
+
+    Attributes
+    ----------
+    given
+        The user's whole table.
+    screen
+        Which of its columns were kept, and which set aside. If none varies, all are modelled.
+    used
+        (given row,): whether it is modelled.
+    weights, known, ids
+        For each modelled row, if they were given: its weight, its known class, and the id that it
+        shares with rows that must share its cluster.
+    """
+
+    given: Table
+    screen: ColumnScreen
+    used: Bools
+    weights: Floats | None = None
+    known: NDArray[Any] | None = None
+    ids: NDArray[Any] | None = None
+
+    @classmethod
+    def of(cls, given: Table, screen: ColumnScreen | None = None, used: Any = None) -> Self:
+        """The given table's kept columns and used rows, which by default are all of them."""
+        screen = screen or ColumnScreen(tuple(range(len(given.columns))))
+        used = np.ones(len(given.values), dtype=bool) if used is None else used
+        kept = given.select(screen.kept) if 0 < len(screen.kept) < len(given.columns) else given
+        values = kept.values if used.all() else kept.values[used]
+        return cls(values, kept.columns, kept.levels, given=given, screen=screen, used=used)
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        """Where the modelled columns are among the given ones."""
+        return self.screen.kept or tuple(range(len(self.given.columns)))
+
+    @cached_property
+    def observed(self) -> Floats:
+        """``values`` as they were given, with NaN in the missing cells."""
+        return self.given.values[np.ix_(self.used, self.positions)]
+
+    @cached_property
+    def empty(self) -> Bools:
+        """(given row,): whether it has no value in any modelled column."""
+        return np.asarray(np.isnan(self.given.values)[:, self.positions].all(axis=1))
+
+    @cached_property
+    def steps(self) -> Floats:
+        """(column,): the step in which each was recorded."""
+        return np.array([recording_step(column) for column in self.observed.T])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """A sentence for each column set aside."""
+        return self.screen.notes(self.given.columns)
+
+    def refuse(self, bad: Bools, reason: str) -> None:
+        if bad.any():  # by the user's own row number
+            self.with_all_rows().refuse(self.to_all_rows(bad, False), reason)
+
+    def with_all_rows(self) -> Table:
+        """The modelled columns, with NaN in the rows that are not used."""
+        return Table(self.to_all_rows(self.values), self.columns, self.levels)
+
+    def match(self, X: Any) -> Table:
+        """New rows in the modelled columns, with categories coded by this table's levels."""
+        cells = Cells.of(X)
+        cells = cells.select(find_columns(cells, self.given.columns, self.positions), self.columns)
+        categories = {j: levels for j, levels in enumerate(self.levels) if levels}
+        return as_table(cells.coded(categories), allow_missing=True)
+
+    def is_of(self, X: Any) -> bool:
+        """Whether X has these rows and no other columns. Its missing cells may be filled in."""
+        try:
+            values, names = self.match(X).values, set(Cells.of(X).columns)
+        except ValueError:
+            return False
+        has_more = names > set(self.columns) and not names <= set(self.given.columns)
+        return not has_more and self.agrees_with(values)
+
+    def agrees_with(self, values: Floats) -> bool:
+        """Whether every value in the modelled columns, of all rows or the used ones, is as here."""
+        own = self.values if len(values) == len(self.values) else self.to_all_rows(self.values)
+        return own.shape == values.shape and bool((np.isnan(values) | (values == own)).all())
+
+    def to_all_rows(self, values: NDArray[Any], blank: float = np.nan) -> NDArray[Any]:
+        """An entry for each modelled row, spread out to one for each given row."""
+        if self.used.all():
+            return values
+        full = np.full((len(self.used), *values.shape[1:]), blank, values.dtype)
+        full[self.used] = values
+        return full
+
+    def to_used_rows(self, labels: Any) -> NDArray[Any]:
+        """The modelled rows' labels, from a result or from labels of all rows or of those."""
+        names = cluster_names(labels)
+        names = names[self.used] if names.shape == self.used.shape else names
+        if isinstance(labels, Labelled) and (unplaced := names == NO_CLUSTER).any():
+            # With nothing to go by, a row is likeliest to be in the largest cluster.
+            return np.where(unplaced, np.bincount(names[~unplaced]).argmax(), names)
+        return names
+
+
+def prepare_table(
+    X: Any,
+    model: ColumnRules | None = None,
+    *,
+    allow_missing: bool = True,
+    keep_empty_rows: bool = False,
+    weights: Floats | None = None,
+    known: Any = None,
+    ids: Any = None,
+) -> PreparedTable:
+    """Read X, and set aside the columns that say nothing new and the rows that say nothing.
+
+    With no model every column is a number, and may be set aside. A row of weight 0 is not used.
+    A table that is already prepared keeps its rows and columns.
+
+    >>> table = prepare_table([[0, 7, 1], [np.nan] * 3, [1, 7, 3], [2, 7, 5], [4, 7, 9]])
+    >>> table.columns, table.used.tolist()
+    (('x0',), [True, False, True, True, True])
+    """
+    given = as_table(X, model, allow_missing=allow_missing)
+    by_row = {"weights": weights, "known": known, "ids": ids}
+    by_row = {name: np.asarray(each) for name, each in by_row.items() if each is not None}
+    if isinstance(X, PreparedTable) and not by_row and given.levels == X.levels:
+        return X
+    n_rows, n_columns = given.values.shape
+    for name, each in by_row.items():
+        if each.shape != (n_rows,):
+            raise ValueError(f"{name} must have one entry a row ({n_rows}), not {each.shape}")
+    used = np.ones(n_rows, dtype=bool) if weights is None else by_row["weights"] > 0
+    counted = given.values if used.all() else given.values[used]
+    if np.isnan(counted).all():
+        raise ValueError("every cell is missing (NaN), so there is nothing to cluster")
+    screen = ColumnScreen(tuple(range(n_columns)))
+    if model is None or model.sets_columns_aside(n_columns):
+        screen = screen_columns(counted)
+    if not keep_empty_rows:
+        used &= ~np.isnan(given.values)[:, screen.kept or slice(None)].all(axis=1)
+    table = PreparedTable.of(Table(given.values, given.columns, given.levels), screen, used)
+    return replace(table, **{name: each[used] for name, each in by_row.items()})

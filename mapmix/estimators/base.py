@@ -1,0 +1,67 @@
+"""What the estimators share: reading X as scikit-learn expects, and asking the result about it."""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from mapmix.arrays import Floats, Ints
+from mapmix.data.reading import ColumnRules, as_frame, as_table
+from mapmix.data.table import CellError, Table
+from mapmix.inference.results import HoldsResult
+
+
+class CellTypeError(CellError, TypeError):
+    """A cell is neither a number nor text, for which scikit-learn demands a TypeError."""
+
+
+class Clusterer(HoldsResult, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """New rows' columns are matched by name, if they have names, and any others are ignored."""
+
+    def predict(self, X: Any) -> Ints:
+        """Each row's most probable cluster; -1 for a wholly empty row."""
+        rows = self._new_rows(X)
+        labels: Ints = self.result_.predict(rows)
+        return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Membership probabilities of shape (row, cluster); NaN for a wholly empty row."""
+        rows = self._new_rows(X)
+        probabilities: Floats = self.result_.predict_proba(rows)
+        return probabilities
+
+    def score_samples(self, X: Any) -> Floats:
+        """The log density of each row's observed cells, in the columns that were modelled."""
+        rows = self._new_rows(X)
+        log_density: Floats = self.result_.score_samples(rows)
+        return log_density
+
+    def _table_to_fit(self, X: Any, model: ColumnRules | None = None) -> Table:
+        """Records X's width and names too."""
+        frame, named = as_frame(X)
+        if not named:
+            self._check_bare(X)
+        validate_data(self, frame if named else X, reset=True, skip_check_array=True)
+        try:
+            return as_table(X, model, allow_missing=True)
+        except CellError as error:
+            if isinstance(error.value, str | float | int):
+                raise
+            reason = "the argument must be a string of digits or a number"
+            raise CellTypeError(error.row, error.column, error.value, reason) from None
+
+    def _new_rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if not as_frame(X)[1]:
+            self._check_bare(X)
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return X
+
+    def _check_bare(self, X: Any) -> None:
+        """Refuses vectors, and sparse, complex or empty arrays."""
+        check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,74 @@
+"""From the fields that an older format saved to those that the classes have now.
+
+A step changes, in place, the fields of one saved class. It runs on files older than the format
+that it names, after the values in those fields have been brought up to date and rebuilt.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mapmix.data.labels import NO_CLUSTER
+from mapmix.data.prepared import PreparedTable
+from mapmix.data.table import Table
+from mapmix.models.mixture import Mixture
+
+FORMAT_VERSION = 2
+
+Fields = dict[str, Any]
+Step = Callable[[Fields], None]
+_STEPS: list[tuple[int, tuple[str, ...], Step]] = []
+
+
+def migrate(class_name: str, fields: Fields, saved_format: int) -> None:
+    for to_format, class_names, step in _STEPS:
+        if saved_format < to_format and class_name in class_names:
+            step(fields)
+
+
+def _step(to_format: int, *class_names: str) -> Callable[[Step], Step]:
+    """Steps run in the order in which they are written."""
+
+    def register(step: Step) -> Step:
+        _STEPS.append((to_format, class_names, step))
+        return step
+
+    return register
+
+
+@_step(2, "MapEstimate", "Certificate", "Separability", "Comparison")
+def _prepare_the_table(fields: Fields) -> None:
+    fields["data"] = PreparedTable.of(fields["data"])
+
+
+@_step(2, "ExactPosterior")
+def _stand_in_for_the_rows(fields: Fields) -> None:
+    """Format 1 did not save them."""
+    fields["data"] = None
+
+
+@_step(2, "Posterior")
+def _prepare_the_completed_table(fields: Fields) -> None:
+    completed, observed = fields["data"], fields["data"].values.copy()
+    observed[*fields["imputed"].T] = np.nan
+    data = replace(PreparedTable.of(replace(completed, values=observed)), values=completed.values)
+    fields.update(data=data, best_visited=replace(fields["best_visited"], data=data))
+
+
+@_step(2, "Clustering")
+def _join_the_parts_of_the_table(fields: Fields) -> None:
+    """Format 1 did not save the cells that were set aside, so they come back as missing."""
+    columns, screen, post = fields.pop("columns"), fields.pop("screen"), fields["posterior"]
+    used = fields["labels"] != NO_CLUSTER
+    given = Table(np.full((len(used), len(columns)), np.nan), columns)
+    if post is None:
+        fields.update(data=PreparedTable.of(given, screen, used), model=Mixture())
+        return
+    given.values[np.ix_(used, screen.kept)] = post.data.observed
+    data = PreparedTable.of(replace(given, levels=post.data.levels), screen, used)
+    data = replace(data, values=post.data.values)
+    post = replace(post, data=data, best_visited=replace(post.best_visited, data=data))
+    fields.update(data=data, model=post.model, posterior=post)
+    fields["best"] = replace(fields["best"], data=data)
