@@ -1,4 +1,4 @@
-"""The choice of K, of the variables' partition and of the models."""
+"""The choice of K, of the columns' partition and of the models."""
 
 import joblib
 import numpy as np
@@ -39,6 +39,10 @@ def block_table(seed, n_rows, sizes=(4, 3, 2, 1, 1)):
     return X, labels, sorted(sorted(block.tolist()) for block in blocks)
 
 
+def with_a_tenth_missing(X, seed):
+    return X.mask(np.random.default_rng(seed).random(X.shape) < 0.1)
+
+
 def partitions(items):
     if not items:
         yield []
@@ -63,13 +67,13 @@ def test_the_exact_partition_is_the_best_of_all(seed):
     problem = EMProblem(X, np.ones(45), Floor(np.full(6, 1e-12), np.zeros(6, dtype=bool)))
     scorer = BlockScorer(problem, moments_from_labels(X, np.ones(45), labels), ["VVV"])
 
-    def bic(groups):
+    def bic(blocks):
         total = 0.0
-        for group in map(sorted, groups):
+        for block in map(sorted, blocks):
             for k in range(3):
-                rows = X[labels == k][:, group]
+                rows = X[labels == k][:, block]
                 log_determinant = np.linalg.slogdet(np.atleast_2d(np.cov(rows.T, bias=True)))[1]
-                total -= len(rows) * log_determinant + len(group) * (len(group) + 1) / 2 * np.log(
+                total -= len(rows) * log_determinant + len(block) * (len(block) + 1) / 2 * np.log(
                     45
                 )
         return total
@@ -148,13 +152,13 @@ def test_the_range_of_k_widens():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["iris", "wine"])
-def test_a_tenth_of_the_cells_missing_costs_little(name):
+def test_a_tenth_of_the_cells_missing_usually_costs_little(name):
+    """Any one mask may tip a near tie in K, so the claim is about a dozen of them."""
     X, classes = mm.datasets.load(name), mm.datasets.classes(name)
-    holed = X.mask(np.random.default_rng(0).random(X.shape) < 0.1)
-    complete, partial = (
-        adjusted_rand_score(classes, mm.fit_block_mixture(T).labels) for T in (X, holed)
-    )
-    assert partial >= complete - 0.1
+    fits = [mm.fit_block_mixture(with_a_tenth_missing(X, seed)) for seed in range(12)]
+    scores = [adjusted_rand_score(classes, fit.labels) for fit in fits]
+    assert np.median(scores) >= adjusted_rand_score(classes, mm.fit_block_mixture(X).labels) - 0.1
+    assert sum(fit.n_clusters == 3 for fit in fits) >= 8
 
 
 @pytest.mark.slow
@@ -189,18 +193,51 @@ def test_a_dask_cluster_changes_nothing():
         assert table_of_fits().equals(expected)
 
 
-def test_a_near_tie_caused_by_holes_keeps_a_distinct_cluster_and_says_so():
+def test_missing_cells_overturn_only_a_near_tie_and_the_fit_says_so():
     X = mm.datasets.load("iris")
-    fit = mm.fit_block_mixture(X.mask(np.random.default_rng(1).random(X.shape) < 0.1), range(2, 5))
-    top = fit.table().iloc[0]
-    assert (top.n_components, fit.n_clusters) == (2, 3)
-    assert 0 < top.bic - fit.bic < 10
-    assert fit.bic == pytest.approx(2 * fit.log_likelihood - fit.n_parameters * np.log(150))
-    assert "in doubt" in fit.notes[-1]
+    fits = [mm.fit_block_mixture(with_a_tenth_missing(X, seed), range(2, 5)) for seed in range(10)]
+    overturned = [fit for fit in fits if fit.n_clusters != fit.table().n_components[0]]
+    assert overturned
+    assert overturned == [fit for fit in fits if "in doubt" in fit.notes[-1]]
+    for fit in overturned:
+        top = fit.table().iloc[0]
+        assert (top.n_components, fit.n_clusters) == (2, 3)
+        assert 0 < top.bic - fit.bic < 10
+        assert fit.bic == pytest.approx(2 * fit.log_likelihood - fit.n_parameters * np.log(150))
+
+
+def test_plain_bic_takes_the_largest_bic_where_the_default_departs_from_it():
+    rng, iris = np.random.default_rng(0), mm.datasets.load("iris")
+    kinds = {
+        "copies": [np.repeat(rng.normal(size=(40, 2)), 5, axis=0) for _ in range(3)],
+        "few rows": [rng.normal(size=(12, 2)) for _ in range(3)],
+        "missing cells": [with_a_tenth_missing(iris, seed) for seed in range(5)],
+    }
+    for kind, tables in kinds.items():
+        gains = []
+        for X in tables:
+            usual, plain = (
+                mm.fit_block_mixture(X, range(1, 5), criterion=c) for c in ("bic", "plain-bic")
+            )
+            assert plain.bic == plain.table().bic.max()
+            gains.append(plain.bic - usual.bic)
+        assert max(gains) > 1, kind
+
+
+def test_stale_working_memory_changes_nothing(monkeypatch):
+    X = mm.datasets.load("iris")
+    expected = mm.fit_block_mixture(X, 3, covariance=["EVE", "VVE"]).table()
+
+    def stale(array, **options):
+        zeros = np.zeros_like(array, **options)
+        return zeros + np.nan if zeros.dtype == float else zeros
+
+    monkeypatch.setattr(np, "empty_like", stale)
+    assert mm.fit_block_mixture(X, 3, covariance=["EVE", "VVE"]).table().equals(expected)
 
 
 @pytest.mark.slow
-def test_the_allowance_for_holes_does_not_split_one_gaussian():
+def test_the_allowance_for_missing_cells_does_not_split_one_gaussian():
     for seed in range(20):
         rng = np.random.default_rng(seed)
         X = rng.standard_normal((100, 3)) @ rng.standard_normal((3, 3))
