@@ -33,6 +33,7 @@ from .analysis.separability.results import Separability as Separability
 from .analysis.separability.separation import separability as separability
 from .estimators.bayesian_clustering import BayesianClustering as BayesianClustering
 from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
+from .inference.algorithm_3 import algorithm_3 as algorithm_3
 from .inference.em.fit import fit_block_mixture as fit_block_mixture
 from .inference.em.result import BlockMixtureFit as BlockMixtureFit
 from .inference.map.exact.certify import Certificate as Certificate
