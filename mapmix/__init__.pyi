@@ -9,6 +9,7 @@ from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare_estimates as compare_estimates
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.family_check import check_family as check_family
+from .analysis.partitions.components import n_components_posterior as n_components_posterior
 from .analysis.partitions.enumeration import ExactPosterior as ExactPosterior
 from .analysis.partitions.enumeration import all_partitions as all_partitions
 from .analysis.partitions.enumeration import exact_posterior as exact_posterior
@@ -36,6 +37,8 @@ from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaus
 from .inference.algorithm_3 import algorithm_3 as algorithm_3
 from .inference.em.fit import fit_block_mixture as fit_block_mixture
 from .inference.em.result import BlockMixtureFit as BlockMixtureFit
+from .inference.evidence.estimate import Evidence as Evidence
+from .inference.evidence.estimate import log_evidence as log_evidence
 from .inference.map.exact.certify import Certificate as Certificate
 from .inference.map.exact.certify import certify_map as certify_map
 from .inference.map.search import MapEstimate as MapEstimate

@@ -36,15 +36,15 @@ def sweep(
             clusters.counts[NEXT_ROW] = row
             return False
         uniform = rng.random()
-        target = _draw_slot(clusters, weigh(clusters, row), inverse_temperature, uniform)
+        target = draw_slot(clusters, weigh(clusters, row), inverse_temperature, uniform)
         if target != clusters.labels[np.uint64(row)]:
-            _move_if_possible(clusters, row, target)
+            move_if_possible(clusters, row, target)
     clusters.counts[NEXT_ROW] = 0
     return True
 
 
 @inlined
-def _draw_slot(clusters: Clusters, top: float, inverse_temperature: float, uniform: float) -> int:
+def draw_slot(clusters: Clusters, top: float, inverse_temperature: float, uniform: float) -> int:
     """The first slot at which the running total of the weights passes uniform x their sum."""
     total, n_packs = 0.0, clusters.counts[N_PACKS]
     for pack in range(n_packs):
@@ -58,7 +58,7 @@ def _draw_slot(clusters: Clusters, top: float, inverse_temperature: float, unifo
 
 
 @inner
-def _move_if_possible(clusters: Clusters, row: int, target: int) -> None:
+def move_if_possible(clusters: Clusters, row: int, target: int) -> None:
     # Rounding in the running total can land on a slot of weight zero, once in 10^16 draws.
     if target < slots_in_use(clusters) and read(clusters, target, LOG_WEIGHT) > -math.inf:
         move(clusters, row, target)

@@ -229,22 +229,23 @@ class MFM(PartitionPrior):
         return -self.gamma
 
     def log_v(self, n_rows: int, n_clusters: Ints) -> Floats:
-        return np.array([self._log_v(n_rows, int(k)) for k in n_clusters])
+        terms = (self.log_v_by_m(n_rows, int(k))[1] for k in n_clusters)
+        return np.array([np.logaddexp.reduce(each) for each in terms])
 
-    def _log_v(self, n_rows: int, n_clusters: int) -> float:
+    def log_v_by_m(self, n_rows: int, n_clusters: int) -> tuple[Ints, Floats]:
+        """Every m that matters, and its term log p(m) V_n(K | m) of the sum that is V_n(K)."""
         if self.m_weights is not None:
             m, weights = np.arange(1, len(self.m_weights) + 1), np.array(self.m_weights)
             with np.errstate(divide="ignore"):
                 log_pmf = np.log(weights / weights.sum())
-            terms = log_pmf + _dirichlet_log_v(m, self.gamma, n_rows, n_clusters)
-            return float(np.logaddexp.reduce(terms))
+            return m, log_pmf + _dirichlet_log_v(m, self.gamma, n_rows, n_clusters)
         n_terms = 32
         while True:
             m = n_clusters + np.arange(n_terms)
             log_pmf = (m - 1) * np.log1p(-1 / self.mean_m) - np.log(self.mean_m)
             terms = log_pmf + _dirichlet_log_v(m, self.gamma, n_rows, n_clusters)
             if terms[-1] < terms.max() - 45:
-                return float(np.logaddexp.reduce(terms))
+                return m, terms
             n_terms *= 4
 
     def draw_alpha(self, rng: np.random.Generator) -> float:
