@@ -80,6 +80,9 @@ def test_a_seed_gives_one_result_whatever_the_threads_and_it_can_be_saved(tmp_pa
     assert one.estimate == two.estimate == mm.load(tmp_path / "evidence.nc").estimate
 
 
-def test_missing_cells_are_refused():
-    with pytest.raises(ValueError, match="needs complete rows"):
-        mm.log_evidence([1.0, np.nan, 2.0], mm.Normal(0, 1, 1))
+def test_missing_cells_are_refused_and_an_empty_row_changes_nothing():
+    family, options = components(2)["NIW"], {"particles": 20, "seed": 1, "n_jobs": 1}
+    with pytest.raises(ValueError, match=r"row 6.*needs complete rows"):
+        mm.log_evidence(np.vstack([ROWS, [1, np.nan]]), family)
+    padded = mm.log_evidence(np.vstack([ROWS, [np.nan, np.nan]]), family, **options)
+    assert padded.estimate == mm.log_evidence(ROWS, family, **options).estimate
