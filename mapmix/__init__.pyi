@@ -72,6 +72,6 @@ from .models.priors.partition_priors import PitmanYor as PitmanYor
 from .pymc import to_pymc as to_pymc
 from .storage.netcdf import load as load
 from .storage.netcdf import save as save
-from .tables.reading import read_table as read_table
+from .tables.selection import read_table as read_table
 from .workflow import Clustering as Clustering
 from .workflow import cluster as cluster

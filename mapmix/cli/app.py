@@ -7,7 +7,7 @@ import typer
 
 from mapmix.cli import options as option
 from mapmix.cli.options import Method, Model, Source
-from mapmix.cli.terminal import announcing_compilation, plain_errors, say
+from mapmix.cli.terminal import running, say
 
 app = typer.Typer(
     add_completion=False,
@@ -40,6 +40,7 @@ def fit(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="For labels.csv, fit.nc and report.html.")
     ] = Path("mapmix-results"),
+    overwrite: option.Overwrite = False,
     model: option.ModelName = Model.NIW,
     seed: option.Seed = 0,
     jobs: option.Jobs = None,
@@ -60,18 +61,20 @@ def fit(
     decimal: option.Decimal = None,
     header: option.Header = None,
     sheet: option.SheetName = None,
+    missing: option.Missing = None,
+    skip: option.Skip = None,
 ) -> None:
     """Cluster a table's rows, and write their labels, the fit and a report.
 
     Numeric columns are used. Text and identifiers are carried through to labels.csv.
     """
-    source = Source(data, encoding, delimiter, decimal, header, sheet)
+    source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
     bayesian = prior, alpha, estimate, draws, chains, certify
     method = Method(model, seed, *bayesian, clusters, covariance, criterion)
-    with plain_errors(), announcing_compilation():
+    with running():
         from mapmix.cli.fitting import run_fit
 
-        run_fit(source, column or [], exclude or [], method, out, jobs or -1, report)
+        run_fit(source, column or [], exclude or [], method, out, overwrite, jobs or -1, report)
 
 
 @app.command()
@@ -83,17 +86,21 @@ def predict(
     out: Annotated[
         Path, typer.Option(metavar="PATH", help="A .csv file, or a folder for predictions.csv.")
     ] = Path("predictions.csv"),
+    overwrite: option.Overwrite = False,
     encoding: option.Encoding = None,
     delimiter: option.Delimiter = None,
     decimal: option.Decimal = None,
     header: option.Header = None,
     sheet: option.SheetName = None,
+    missing: option.Missing = None,
+    skip: option.Skip = None,
 ) -> None:
     """Assign new rows to the clusters of a saved fit. Columns are matched by name."""
-    with plain_errors(), announcing_compilation():
+    source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
+    with running():
         from mapmix.cli.predicting import run_predict
 
-        run_predict(fit, Source(data, encoding, delimiter, decimal, header, sheet), out)
+        run_predict(fit, source, out, overwrite)
 
 
 @app.command()
@@ -121,10 +128,12 @@ def check(
     decimal: option.Decimal = None,
     header: option.Header = None,
     sheet: option.SheetName = None,
+    missing: option.Missing = None,
+    skip: option.Skip = None,
 ) -> None:
     """Test whether clusters made by any tool are separable, as every MAP partition's are."""
-    source = Source(data, encoding, delimiter, decimal, header, sheet)
-    with plain_errors(), announcing_compilation():
+    source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
+    with running():
         from mapmix.cli.checking import run_check
 
         run_check(source, labels, column or [], exclude or [], model)

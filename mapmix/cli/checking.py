@@ -5,17 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from mapmix.analysis.separability.separation import separability
-from mapmix.cli import files
+from mapmix.cli.inputs import cells_located_in, open_sheet
 from mapmix.cli.methods import mixture_for, table_for
 from mapmix.cli.options import Method, Model, Source
 from mapmix.cli.summary import column_facts, print_summary
 from mapmix.cli.terminal import say
 from mapmix.data.prepared import prepare_table
 from mapmix.report.boundaries import pair_table
-from mapmix.tables.numbers import is_missing
-from mapmix.tables.reading import Column, Sheet
+from mapmix.tables.columns import Column
+from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import find_column
 
 _LABEL_NAMES = ("cluster", "label", "labels", "class", "classification")
@@ -24,22 +25,26 @@ _LABEL_NAMES = ("cluster", "label", "labels", "class", "classification")
 def run_check(
     source: Source, labels: str, columns: Sequence[str], exclude: Sequence[str], model: Model
 ) -> None:
-    mixture, sheet = mixture_for(Method(model)), files.open_sheet(source)
+    mixture, sheet = mixture_for(Method(model)), open_sheet(source)
     if labels not in sheet.columns and Path(labels).is_file():
-        given = _labels_in_file(Source(labels, source.encoding), len(sheet.lines))
+        given = _labels_in_file(
+            Source(labels, source.encoding, missing=source.missing), len(sheet.lines)
+        )
     else:
         given = _labels_in_sheet(sheet, labels)
         exclude = [*exclude, given.name]
-    with files.cells_located_in(sheet):
+    with cells_located_in(sheet):
         table, selection = table_for(model, sheet, columns, exclude)
         mixture.for_table(table)
     screen = prepare_table(table, mixture).screen
     kept = table.select(screen.kept) if screen.kept else table
     names = _cluster_names(given)
-    usable = ~np.isnan(kept.values).any(axis=1) & [not is_missing(cell) for cell in given.cells]
+    usable = ~np.isnan(kept.values).any(axis=1) & pd.notna(names)
     if not usable.any():
         raise ValueError("no row has both a label and a value in every column")
-    result = separability(replace(kept, values=kept.values[usable]), names[usable], mixture)
+    result = separability(
+        replace(kept, values=kept.values[usable]), np.array(names[usable].tolist()), mixture
+    )
 
     notes = [*sheet.notes, *selection.notes, *screen.notes(table.columns)]
     if not usable.all():
@@ -66,10 +71,10 @@ def _labels_in_sheet(sheet: Sheet, name: str) -> Column:
 
 
 def _labels_in_file(source: Source, n_rows: int) -> Column:
-    sheet = files.open_sheet(source)
+    sheet = open_sheet(source)
     if len(sheet.lines) == n_rows - 1 and len(sheet.columns) == 1:
         # Among words, only the count shows whether the first is a header.
-        bare = files.open_sheet(replace(source, header=0))
+        bare = open_sheet(replace(source, header=0))
         first, *others = next(iter(bare.columns.values())).cells
         sheet = bare if first in others else sheet
     if len(sheet.lines) != n_rows:
@@ -83,7 +88,8 @@ def _labels_in_file(source: Source, n_rows: int) -> Column:
 
 def _cluster_names(column: Column) -> np.ndarray:
     """Whole numbers stay numbers, so that 1 and 1.0 are one cluster and 10 sorts after 9."""
-    values = np.nan_to_num(column.values)
-    if column.problem is None and (values == values.round()).all() and abs(values).max() < 2**53:
-        return np.asarray(values, np.int64)
-    return np.array([cell.strip() for cell in column.cells], dtype=object)
+    words = np.array(column.words(), dtype=object)
+    values = column.reading.values[named := pd.notna(words)]
+    if (values == values.round()).all() and (abs(values) < 2**53).all():
+        words[named] = values.astype(np.int64)
+    return words

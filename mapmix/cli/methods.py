@@ -7,6 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 import mapmix as mm
+from mapmix.cli.inputs import as_model_sees, is_yes_or_no, repeats_its_values
 from mapmix.cli.options import BY_EM, Method, Model, Prior
 from mapmix.data.table import Table
 from mapmix.inference.em.fit import fit_block_mixture
@@ -14,13 +15,7 @@ from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.models.mixture import Mixture
 from mapmix.tables.reading import Sheet
-from mapmix.tables.selection import (
-    Selection,
-    as_model_sees,
-    choose_columns,
-    is_yes_or_no,
-    repeats_its_values,
-)
+from mapmix.tables.selection import Selection, choose_columns
 from mapmix.workflow import PARSIMONIOUS, Clustering, cluster
 
 _FAMILIES = {

@@ -1,5 +1,6 @@
 """The commands' arguments and options, with their help."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any
@@ -52,6 +53,12 @@ class Source:
     decimal: str | None = None
     header: int | None = None
     sheet: str | None = None
+    missing: Sequence[str] = ()
+    skip: Sequence[int] = ()
+
+    @property
+    def title(self) -> str:
+        return "standard input" if self.data == "-" else self.data
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,8 @@ _bayesian, _em = _in_panel("Bayesian models"), _in_panel("Models fitted by EM")
 Data = Annotated[
     str,
     Argument(
-        help="A CSV, TSV, xlsx or Parquet file, or faithful, galaxies, acidity, iris or wine.",
+        help="A CSV, TSV, xlsx or Parquet file, compressed or not; - for standard input; or "
+        "faithful, galaxies, acidity, iris or wine.",
         metavar="DATA",
     ),
 ]
@@ -131,10 +139,18 @@ Covariance = Annotated[
     str | None, _em("Such as VVV, or EEE,VEV. By default all 14 are tried.", metavar="NAME")
 ]
 CriterionName = Annotated[Criterion | None, _em("bic (default) or icl.", metavar="NAME")]
-Encoding = Annotated[str | None, _reading("If not UTF-8, UTF-16 or cp1252.", metavar="NAME")]
+Encoding = Annotated[str | None, _reading("If not Unicode: cp1252, say.", metavar="NAME")]
 Delimiter = Annotated[str | None, _reading("A character, tab or space.", metavar="CHAR")]
 Decimal = Annotated[str | None, _reading("The decimal mark: '.' or ','.", metavar="CHAR")]
 Header = Annotated[
     int | None, _reading("The line of column names, or 0 for none.", min=0, metavar="LINE")
 ]
 SheetName = Annotated[str | None, _reading("The workbook's sheet.", metavar="NAME")]
+Missing = Annotated[
+    list[str] | None,
+    _reading("A code for missing values, such as -999; blank for none. Repeat.", metavar="CODE"),
+]
+Skip = Annotated[list[int] | None, _reading("A line to pass over. Repeat.", min=1, metavar="LINE")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace results that are edited, or come from other data.")
+]

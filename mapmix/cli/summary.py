@@ -20,8 +20,13 @@ def column_facts(selection: Selection, set_aside: Iterable[str] = ()) -> dict[st
     return facts
 
 
-def print_summary(headline: str, facts: dict[str, str], notes: Iterable[str]) -> None:
+def print_summary(
+    headline: str, facts: dict[str, str], notes: Iterable[str], remarks: Iterable[str] = ()
+) -> None:
     say(headline)
     say()
     for label, text in [*facts.items(), *(("Note", note) for note in notes)]:
         say(text, label.ljust(_LABEL_WIDTH))
+    for remark in remarks:
+        say()
+        say(remark)

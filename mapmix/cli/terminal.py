@@ -6,9 +6,12 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TextIO
 
 import typer
+
+from mapmix.inference.progress import progress_bar
 
 USERS_MISTAKE, INTERRUPTED = 2, 130  # exit codes
 
@@ -21,20 +24,21 @@ def say(text: str = "", label: str = "", stream: TextIO | None = None) -> None:
         width, margin = min(shutil.get_terminal_size().columns, 100), "\n" + " " * len(label)
         lines = textwrap.wrap(shown, max(width - len(label), 20), break_long_words=False)
         shown = margin.join(lines)
+        stream.write("\r\x1b[K")  # A line of progress may be there.
     encoding = stream.encoding or "utf-8"
     print((label + shown).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
-def status(text: str) -> None:
-    say(text, stream=sys.stderr)
+def status(text: str, label: str = "") -> None:
+    say(text, label, sys.stderr)
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def running() -> Iterator[None]:
     """A user's mistake ends the command with one message. A fault of ours keeps its traceback."""
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: status(f"Warning: {message}")
+        with progress_bar("Working"), warnings.catch_warnings(), _announcing_compilation():
+            warnings.showwarning = _show_if_ours
             yield
     except BrokenPipeError:
         raise
@@ -42,15 +46,22 @@ def plain_errors() -> Iterator[None]:
         message = str(error) or "out of memory"
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"
-        say(message, "Error: ", sys.stderr)
+        status(message, "Error: ")
         raise typer.Exit(USERS_MISTAKE) from None
     except KeyboardInterrupt:
-        status("Interrupted.")
+        status("Interrupted; nothing was written.")
         raise typer.Exit(INTERRUPTED) from None
 
 
-@contextmanager
-def announcing_compilation() -> Iterator[None]:
+def _show_if_ours(message: Any, category: type[Warning], filename: str, *_: Any, **__: Any) -> None:
+    """Other libraries warn programmers, of things that the command's user cannot change."""
+    if issubclass(category, UserWarning) and Path(filename).is_relative_to(
+        Path(__file__).parents[1]
+    ):
+        status(str(message), "Warning: ")
+
+
+def _announcing_compilation() -> Any:
     from numba.core import event
 
     class Announcer(event.Listener):  # type: ignore[misc]
@@ -66,5 +77,4 @@ def announcing_compilation() -> Iterator[None]:
         def on_end(self, _: Any) -> None:
             pass
 
-    with event.install_listener("numba:compile", Announcer()):
-        yield
+    return event.install_listener("numba:compile", Announcer())

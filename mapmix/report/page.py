@@ -6,12 +6,10 @@ import re
 import warnings
 from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 
 import numpy as np
 
 from mapmix.report.content import Findings, Picture
-from mapmix.storage.atomic import replacing
 from mapmix.storage.netcdf import version
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -23,14 +21,13 @@ _SETTINGS = {
 }
 
 
-def write_report(
-    path: Path,
+def render_report(
     title: str,
     findings: Findings,
     facts: dict[str, str],
     notes: Sequence[str],
     command: str,
-) -> None:
+) -> bytes:
     import jinja2
     import matplotlib
 
@@ -45,8 +42,7 @@ def write_report(
     page = template.render(
         title=title, findings=findings, facts=facts, notes=notes, command=command, version=version()
     )
-    with replacing(path) as temporary:
-        temporary.write_text(page, "utf-8", "backslashreplace")
+    return page.encode("utf-8", "backslashreplace")
 
 
 def _as_image(picture: Picture) -> str:

@@ -1,26 +1,67 @@
-"""Replace a file in one step, so that a failed write never damages the old one."""
+"""Replace files together or not at all, so that a failed write never damages the old ones."""
 
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of ``path`` if the block succeeds."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: it must name a file in a folder that exists")
-    path = path.resolve()
-    temporary = path.with_name(f".mapmix-{uuid.uuid4().hex}.part")
+def write_together(contents: Mapping[Path, bytes | None]) -> None:
+    """Give each path its content, or remove it if that is None.
+
+    Everything is on the disk, under other names, before any old file is touched.
+    """
+    staged: dict[Path, Path | None] = {}
     try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, temporary)
-        temporary.replace(path)
+        for path, content in contents.items():
+            if path.is_dir() or not path.parent.is_dir():
+                raise ValueError(
+                    f"cannot write {path}: it must name a file in a folder that exists"
+                )
+            target = path.resolve()
+            staged[target] = temporary = None if content is None else _beside(target, "part")
+            if temporary and content is not None:
+                _write(temporary, content, target)
+        _exchange(staged)
     finally:
-        temporary.unlink(missing_ok=True)
+        for temporary in filter(None, staged.values()):
+            temporary.unlink(missing_ok=True)
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name[:40]}-{uuid.uuid4().hex}.{suffix}")
+
+
+def _write(temporary: Path, content: bytes, target: Path) -> None:
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from None
+
+
+def _exchange(staged: Mapping[Path, Path | None]) -> None:
+    """All old files leave before a new one comes, so that not even a power cut mixes two runs."""
+    is_one_step = len(staged) == 1 and all(staged.values())
+    aside = {} if is_one_step else {path: _beside(path, "old") for path in staged}
+    fresh = [path for path in aside if not path.exists()]
+    try:
+        for path in aside.keys() - fresh:
+            path.replace(aside[path])
+        for path, temporary in staged.items():
+            if temporary:
+                temporary.replace(path)
+    except BaseException:
+        for path, old in aside.items():
+            if old.exists():
+                old.replace(path)
+            elif path in fresh:
+                path.unlink(missing_ok=True)
+        raise
+    for old in aside.values():
+        old.unlink(missing_ok=True)

@@ -4,10 +4,11 @@ The group "posterior" holds a sample's label-free quantities, and "mapmix" every
 root's attributes give the format's version, a JSON description of the result, and a checksum.
 """
 
+import io
 import json
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 
 from mapmix.inference.mcmc.chain import QUANTITIES
 from mapmix.inference.mcmc.posterior import Posterior
-from mapmix.storage.atomic import replacing
+from mapmix.storage.atomic import write_together
 from mapmix.storage.description import Describer, UnknownFamilyError, rebuild
 from mapmix.storage.migrations import FORMAT_VERSION
 from mapmix.storage.seal import add_seal, check_seal
@@ -38,6 +39,11 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
     ...     mm.load(f"{folder}/model.nc").component
     Normal(sigma0=2)
     """
+    write_together({Path(path): as_netcdf(result)})
+
+
+def as_netcdf(result: Any, attributes: Mapping[str, str] | None = None) -> bytes:
+    """The file is made in memory, because HDF5 crashes the process if a write to disk fails."""
     describer = Describer()
     description = json.dumps(describer.describe(result))
     if not describer.objects or describer.objects[0] is not result:
@@ -45,14 +51,16 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
             f"save takes a mapmix result and then a path, not a {type(result).__name__}"
         )
     _check_size(sum(array.nbytes for array in describer.arrays.values()))
-    with replacing(Path(path)) as temporary:
-        with h5netcdf.File(temporary, "w") as file:
-            file.attrs["mapmix_format"] = FORMAT_VERSION
-            file.attrs["mapmix_version"] = version()
-            file.attrs["description"] = description
-            file.attrs["checksum"] = _checksum(description, describer.arrays)
-            _write_arrays(file, describer)
-        add_seal(temporary)
+    buffer = io.BytesIO()
+    with h5netcdf.File(buffer, "w") as file:
+        file.attrs.update(attributes or {})
+        file.attrs["mapmix_format"] = FORMAT_VERSION
+        file.attrs["mapmix_version"] = version()
+        file.attrs["description"] = description
+        file.attrs["checksum"] = _checksum(description, describer.arrays)
+        _write_arrays(file, describer)
+    add_seal(buffer)
+    return buffer.getvalue()
 
 
 def load(path: str | os.PathLike[str], families: Iterable[type] = ()) -> Any:
@@ -73,6 +81,12 @@ def load(path: str | os.PathLike[str], families: Iterable[type] = ()) -> Any:
             raise ValueError(
                 f"cannot load {path}: it is damaged, or was not saved by mapmix ({error})"
             ) from error
+
+
+def read_attribute(path: Path, name: str) -> str | None:
+    """One of the ``attributes`` given to ``as_netcdf``, from a file that ``load`` has opened."""
+    with h5netcdf.File(path, "r") as file:
+        return str(file.attrs[name]) if name in file.attrs else None
 
 
 def version() -> str:

@@ -5,18 +5,16 @@ HDF5 can loop for ever on a damaged heap, so damage has to be found before it op
 
 import os
 import zlib
-from pathlib import Path
 from typing import BinaryIO
 
 _MARK, _LENGTH = b"mapmix::", 16
 _CHUNK = 2**24
 
 
-def add_seal(path: Path) -> None:
-    with path.open("rb+") as file:
-        seal = _seal_of(file, file.seek(0, os.SEEK_END))
-        file.seek(0, os.SEEK_END)
-        file.write(seal)
+def add_seal(file: BinaryIO) -> None:
+    seal = _seal_of(file, file.seek(0, os.SEEK_END))
+    file.seek(0, os.SEEK_END)
+    file.write(seal)
 
 
 def check_seal(file: BinaryIO) -> None:

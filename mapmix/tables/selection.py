@@ -1,51 +1,69 @@
 """Which columns are measurements. Text, identifiers and class codes are only carried through."""
 
 import difflib
+import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mapmix.arrays import Floats
-from mapmix.data.reading import as_table
-from mapmix.data.table import Table
-from mapmix.models.component import Component
-from mapmix.tables.layout import ROW_NAMES
-from mapmix.tables.numbers import is_missing
-from mapmix.tables.reading import Column, Sheet
+from mapmix.tables.columns import Column
+from mapmix.tables.reading import Sheet, read_sheet
 
 _IDENTIFIER = re.compile(
-    rf"(.*[\W_])?(id|uid|uuid|key|code|zip|postcode|phone)|id[\W_].*|{ROW_NAMES}s?|rownames|#"
-    r"|unnamed: \d+|\.\.\.1|row|(customer|user|patient|sample|subject|row|record|order)_?id",
-    re.IGNORECASE,
+    r"(?i:(.*[\W_])?(id|uu?id|key|(zip|post|postal)?code|zip|phone)|id[\W_].*|row_?names?|#|row"
+    r"|unnamed: \d+|\.\.\.1|(customer|user|patient|sample|subject|row|record|order)_?id"
+    r"|subject|patient|participant)|.*[a-z](ID|Id)"
 )
-_CAMEL_CASE_IDENTIFIER = re.compile(r".*[a-z](ID|Id)")
 # These may also name a count or a score, so they identify rows only if no value repeats.
-_PERHAPS_IDENTIFIER = re.compile(
-    r"(.*[\W_])?(no|nr|num|number|index|idx)\.?|sample|subject|patient|case|record|obs|serial",
-    re.IGNORECASE,
-)
-_CLASS = re.compile(
-    r"(true[\W_])?(labels?|class|cluster|group|target|category|species|type)", re.IGNORECASE
-)
-_DATE = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?", re.IGNORECASE)
+_SERIAL = re.compile(r"(?i)(.*[\W_])?(no|nr|num|number|index|idx)\.?|sample|case|record|obs|serial")
+CLASS = re.compile(r"(?i)(true[\W_])?(labels?|class|cluster|group|target|category|species|type)")
+_DATE = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)([\W_].*)?")
 _EARLIER_RESULT = re.compile(
     r"(input_)*(p_cluster_\d+|p_new_cluster|(map|best_visited|vi)_cluster|cluster_probability)"
 )
-_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_LEAST_RUN = 10  # consecutive whole numbers that chance would not explain
+_LEAST_RUN = 10  # numbers in a pattern that chance would not explain
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """The columns to cluster on, and for each of the others, why not."""
 
     used: tuple[str, ...]
     carried: dict[str, str]
     notes: tuple[str, ...]
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    sheet: str | None = None,
+    missing: str | float | Iterable[str | float] = (),
+    skip: int | Iterable[int] = (),
+    text: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """Read delimited text, an Excel workbook or Parquet, as ``mapmix fit`` does, with its options.
+
+    Measurements come back as floats. Text, identifiers and the columns named in ``text`` come back
+    as written. ``frame.attrs["notes"]`` lists what was decided on the way. ``header`` is the line
+    of names, or 0 for none; ``missing`` lists codes for missing values, and ``skip`` lines to omit.
+    """
+    codes = [str(code) for code in (missing if pd.api.types.is_list_like(missing) else [missing])]  # type: ignore[union-attr]
+    lines = list(skip) if isinstance(skip, Iterable) else [skip]
+    found = read_sheet(Path(path), encoding, delimiter, decimal, header, sheet, codes, lines)
+    used, _, notes = choose_columns(found, exclude=[text] if isinstance(text, str) else text)
+    columns = found.columns.items()
+    frame = pd.DataFrame({n: c.numbers() if n in used else list(c.cells) for n, c in columns})
+    frame.attrs["notes"] = found.notes + notes
+    return frame
 
 
 def choose_columns(
@@ -54,10 +72,7 @@ def choose_columns(
     exclude: Sequence[str] = (),
     usable_text: Callable[[Column], bool] | None = None,
 ) -> Selection:
-    """Columns that are asked for by name are used whatever they look like.
-
-    Other text is used only if it passes ``usable_text``, which a model of categories supplies.
-    """
+    """Columns asked for by name are always used, and other text if it passes ``usable_text``."""
     asked, excluded = (
         {name for each in names for name in _names_in(each, sheet.columns)}
         for names in (columns, exclude)
@@ -71,37 +86,13 @@ def choose_columns(
         elif not asked and (reason := _why_not_a_measurement(column)):
             carried[name] = reason
     used = tuple(name for name in sheet.columns if name not in carried)
-    units = {name: sheet.columns[name].unit for name in used if not sheet.columns[name].problem}
     notes = [
-        f"Column {name!r} was read without its {unit!r}." for name, unit in units.items() if unit
+        f"Column {name!r} was read "
+        + ("as fractions." if unit == "%" else f"without its {unit!r}.")
+        for name in used
+        if (unit := sheet.columns[name].reading.unit) and not sheet.columns[name].is_text
     ]
     return Selection(used, carried, tuple(notes))
-
-
-def as_model_sees(sheet: Sheet, names: Sequence[str], component: Component | None) -> Table:
-    """The named columns as categories or numbers. Among numbers, yes or true is 1."""
-    if not names:
-        raise ValueError(
-            f"none of the columns {list(sheet.columns)[:20]} is a measurement. Name those to use "
-            "with --column, or if the file was misread, see --delimiter and --header"
-        )
-    columns = [sheet.columns[name] for name in names]
-    if not (categorical := component and component.categories(tuple(names))):
-        table = Table(np.column_stack([_numbers(column) for column in columns]), tuple(names))
-        return as_table(table, allow_missing=True)
-    cells = {
-        column.name: _words(column) if j in categorical and column.problem else _numbers(column)
-        for j, column in enumerate(columns)
-    }
-    return as_table(pd.DataFrame(cells), component, allow_missing=True)
-
-
-def repeats_its_values(column: Column) -> bool:
-    return not _CLASS.fullmatch(column.name) and 2 * len(set(column.cells)) <= len(column.cells)
-
-
-def is_yes_or_no(column: Column) -> bool:
-    return all(word is None or word.lower() in _TRUTH for word in _words(column))
 
 
 def find_column(name: str, known: Collection[str]) -> str:
@@ -123,38 +114,33 @@ def _names_in(option: str, known: Collection[str]) -> list[str]:
     return [find_column(part, known) for part in ([option] if is_one_name else option.split(","))]
 
 
-def _words(column: Column) -> list[str | None]:
-    """Among categories, "none" and "nil" are answers."""
-    words = (cell.strip() for cell in column.cells)
-    return [None if is_missing(w) and w.lower() not in ("none", "nil") else w for w in words]
-
-
-def _numbers(column: Column) -> Floats:
-    if column.is_text and is_yes_or_no(column):
-        return np.array([_TRUTH[word.lower()] if word else np.nan for word in _words(column)])
-    return column.numbers()
-
-
 def _why_not_a_measurement(column: Column) -> str | None:
-    if column.is_text:
-        return "text"
-    values = column.values[~np.isnan(column.values)]
-    if len(values) == 0:
-        return "empty"
-    if _EARLIER_RESULT.fullmatch(column.name):
+    (values, unreadable, unit), name = column.reading, column.name
+    values = values[~np.isnan(values)]
+    if column.is_text or len(values) == 0:
+        return "text" if column.is_text else None if unreadable.any() else "empty"
+    if _EARLIER_RESULT.fullmatch(name):
         return "earlier result"
-    if _DATE.fullmatch(column.name) and values.min() > 20_000:  # a serial number or an epoch time
+    if _DATE.fullmatch(name) and values.min() > 20_000:  # a serial number or an epoch time
         return "date"
-    if (values != np.round(values)).any():
+    if unit or (values != np.round(values)).any():
         return None
-    name, distinct = column.name, pd.unique(values)
-    if _IDENTIFIER.fullmatch(name) or _CAMEL_CASE_IDENTIFIER.fullmatch(name):
-        return "identifier"
-    if _CLASS.fullmatch(name):
+    if CLASS.fullmatch(name):
         return "class codes"
-    is_padded = not column.unit and any(re.fullmatch(r"0\d+", c) for c in column.cells[:1000])
-    is_unique = len(distinct) == len(values)
-    is_run = len(values) >= _LEAST_RUN and np.ptp(values) == len(values) - 1
-    if is_padded or (is_unique and (is_run or _PERHAPS_IDENTIFIER.fullmatch(name))):
-        return "identifier"
-    return None
+    is_padded = any(re.fullmatch(r" *0\d+", cell) for cell in column.cells[:1000])
+    is_named = _IDENTIFIER.fullmatch(name) or (
+        _SERIAL.fullmatch(name) and len({*values}) == len(values)
+    )
+    return "identifier" if is_padded or is_named or _are_codes(values) else None
+
+
+def _are_codes(values: Floats) -> bool:
+    """Whole numbers that count the rows or blocks of them, or that look like postcodes."""
+    distinct, counts = np.unique(values, return_counts=True)
+    is_even = len(distinct) >= _LEAST_RUN and np.ptp(counts) == 0
+    is_run = np.ptp(values) == len(values) - 1 == len(distinct) - 1
+    in_blocks = counts[0] > 1 and (np.diff(values) >= 0).all()
+    has_one_length = 1000 <= distinct[0] < distinct[-1] < 10 ** np.ceil(np.log10(distinct[0] + 1))
+    is_sparse = np.ptp(distinct) > 100 * len(distinct) and len(distinct) <= len(values) / 5
+    is_arbitrary = (is_sparse and np.mean(distinct % 5 == 0) <= 0.5) or distinct[0] > 2**53
+    return bool((is_even and (is_run or in_blocks)) or (has_one_length and is_arbitrary))

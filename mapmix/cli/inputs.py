@@ -1,0 +1,79 @@
+"""From the file that the command was given to the table that a model sees."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mapmix import datasets
+from mapmix.arrays import Floats
+from mapmix.cli.options import Source
+from mapmix.data.table import CellError, Table, as_table, categories_of
+from mapmix.inference.progress import progress_bar
+from mapmix.models.component import Component
+from mapmix.tables.columns import Column
+from mapmix.tables.numbers import is_missing
+from mapmix.tables.reading import Sheet, read_sheet
+from mapmix.tables.selection import CLASS
+
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+def open_sheet(source: Source) -> Sheet:
+    settings = asdict(source)
+    path = Path(settings.pop("data"))
+    if source.data in datasets.NAMES and not path.is_file():
+        return read_sheet(datasets.load(source.data), **settings)
+    if source.data != "-" and not path.exists():
+        names = ", ".join(datasets.NAMES)
+        raise ValueError(f"there is no file {source.data!r}, and the data sets are {names}")
+    with progress_bar("Reading"):
+        return read_sheet(path, **settings)
+
+
+@contextmanager
+def cells_located_in(sheet: Sheet) -> Iterator[None]:
+    """The library counts rows from 0; a user looks for a line of the file."""
+    try:
+        yield
+    except CellError as error:
+        if error.column not in sheet.columns:
+            raise
+        place = sheet.columns[error.column].locate(error.row)
+        raise ValueError(f"{place}: {error.reason}") from None
+
+
+def as_model_sees(sheet: Sheet, names: Sequence[str], component: Component | None) -> Table:
+    """The named columns as categories or numbers. Among numbers, yes or true is 1."""
+    if not names:
+        raise ValueError(
+            f"none of the columns {list(sheet.columns)[:20]} is a measurement. Name those to use "
+            "with --column, or if the file was misread, see --delimiter and --header"
+        )
+    columns = [sheet.columns[name] for name in names]
+    categorical = categories_of(component, tuple(names))
+    cells = {
+        column.name: column.words() if j in categorical else _numbers(column)
+        for j, column in enumerate(columns)
+    }
+    for j in categorical:
+        if not columns[j].reading.unreadable.any():
+            cells[names[j]] = columns[j].reading.values
+    return as_table(pd.DataFrame(cells), component, allow_missing=True)
+
+
+def repeats_its_values(column: Column) -> bool:
+    return not CLASS.fullmatch(column.name) and 2 * len(set(column.cells)) <= len(column.cells)
+
+
+def is_yes_or_no(column: Column) -> bool:
+    return all(is_missing(cell) or cell.strip().lower() in _TRUTH for cell in set(column.cells))
+
+
+def _numbers(column: Column) -> Floats:
+    if column.is_text and is_yes_or_no(column):
+        return np.array([_TRUTH.get(cell.strip().lower(), np.nan) for cell in column.cells])
+    return column.numbers()
