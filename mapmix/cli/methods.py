@@ -78,10 +78,11 @@ def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMi
             criterion=str(method.criterion or "bic"),
             n_jobs=n_jobs,
             seed=method.seed,
+            progress=True,
         )
     # The summary gives the diagnosis, in the command's own terms.
     with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
-        return cluster(
+        result = cluster(
             table,
             mixture_for(method),
             estimate=str(method.estimate or "map"),
@@ -90,6 +91,9 @@ def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMi
             seed=method.seed,
             **_given(draws=method.draws, chains=method.chains),
         )
+    if result.posterior and result.posterior.interrupted:
+        raise KeyboardInterrupt
+    return result
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -38,6 +38,7 @@ class Estimate(StrEnum):
 class Criterion(StrEnum):
     BIC = "bic"
     ICL = "icl"
+    PLAIN_BIC = "plain-bic"
 
 
 BY_EM = (Model.BLOCKS, Model.GAUSSIAN)
@@ -138,7 +139,7 @@ Clusters = Annotated[
 Covariance = Annotated[
     str | None, _em("Such as VVV, or EEE,VEV. By default all 14 are tried.", metavar="NAME")
 ]
-CriterionName = Annotated[Criterion | None, _em("bic (default) or icl.", metavar="NAME")]
+CriterionName = Annotated[Criterion | None, _em("bic (default), icl or plain-bic.", metavar="NAME")]
 Encoding = Annotated[str | None, _reading("If not Unicode: cp1252, say.", metavar="NAME")]
 Delimiter = Annotated[str | None, _reading("A character, tab or space.", metavar="CHAR")]
 Decimal = Annotated[str | None, _reading("The decimal mark: '.' or ','.", metavar="CHAR")]

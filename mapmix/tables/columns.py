@@ -52,10 +52,11 @@ class Column:
                 why = "its unit or decimal mark differs from the other cells'"
             elif cell.startswith("="):
                 why = "a formula with no stored value, which saving in a spreadsheet would give it"
-            raise ValueError(
-                f"{self.locate(row)}: {why}. Mend the cell, call it missing with --missing, leave "
-                f"the column out with --exclude, or give --skip {self.lines[row]}"
+            options = f"--missing, --exclude or --skip {self.lines[row]}"
+            options += f"; if this {self.place} has the names, --header {self.lines[0]}" * (
+                row == 0
             )
+            raise ValueError(f"{self.locate(row)}: {why}. Mend the cell, or give {options}")
         if self.mark is None and (differ := abs(values - self.readings[","].values) > 0).any():
             raise ValueError(
                 f"{self.locate(int(differ.argmax()))}: that mark may be decimal or group "

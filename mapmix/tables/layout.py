@@ -79,7 +79,7 @@ def _find_header(rows: dict[int, Row], place: str) -> tuple[int, int]:
     above = [n for n in wide if n < first and words[n] and _could_be_header(rows[n], width, units)]
     # Titles and details of an export stand apart from the table, above a blank line.
     above = [n for n in above if all(m in rows for m in range(n, above[-1]))]
-    top = max(above, key=lambda n: len(set(wide[n]) - {""}), default=first)
+    top = max(above, key=lambda n: (not _is_comment(rows[n]), len({"", *wide[n]})), default=first)
     if len(words[top]) < len(present[top]):
         numbers = [j for j in present[top] if wide[top][j] not in words[top]]
         is_header = _are_names(wide[top], numbers, below)

@@ -9,9 +9,9 @@ import re
 import sys
 import warnings
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,28 +38,28 @@ class Grid(NamedTuple):
 
 def read_bytes(path: Path) -> tuple[bytes, str]:
     """The content, unpacked, and the suffix that says what it is. "-" is standard input."""
-    suffix, file = path.suffix.lower(), sys.stdin.buffer if str(path) == "-" else None
-    try:
-        if suffix == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                names = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|$)", n)]
+    with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+        try:
+            if (suffix := path.suffix.lower()) == ".zip":
+                archive = zipfile.ZipFile(file)
+                names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|$)", name)]
                 if len(names) != 1:
-                    raise ValueError(f"{path.name} must hold one file, but has {names[:10]}")
-                content, path = archive.open(names[0]).read(MOST_BYTES + 1), Path(names[0])
-        else:
-            with file or _OPENERS.get(suffix, open)(path, "rb") as file:
-                content = file.read(MOST_BYTES + 1)
-    except (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path.name} cannot be unpacked ({error})") from None
+                    raise ValueError(f"it must hold one file, but has {names[:10]}")
+                file, path = archive.open(names[0]), Path(names[0])
+            elif suffix in _OPENERS:
+                file, path = _OPENERS[suffix](file), Path(path.stem)
+            content = file.read(MOST_BYTES + 1)
+        except Exception as error:  # Each format has its own.
+            raise ValueError(f"the file cannot be unpacked ({error})") from None
     _refuse_past(MOST_BYTES, len(content), "bytes")
-    return content, Path(path.stem if suffix in _OPENERS else path).suffix.lower()
+    return content, path.suffix.lower()
 
 
 def read_text(content: bytes, encoding: str | None, delimiter: str | None) -> Grid:
     decoded = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=["utf-8"])
     text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-    is_meant = not content or used.lower().startswith((encoding or "utf").lower())
-    if not is_meant or decoded.contains_replacement_characters or "\0" in text:
+    is_meant = used.lower().startswith((encoding or "utf").lower())
+    if content and (not is_meant or decoded.contains_replacement_characters or "\0" in text):
         raise ValueError(
             f"the file is not {encoding or 'UTF-8'} text. Give its --encoding: Windows saves "
             "Western European as cp1252, Central European as cp1250, Japanese as cp932, and so on"
@@ -100,7 +100,7 @@ def _choose_delimiter(text: str) -> str:
     best, lines = max(merits, key=merits.__getitem__, default="\t"), splits["\t"]
     # One name above lines such as 2,5 or 9 172 is a single column.
     names = [i for i, row in enumerate(lines) if not (is_number(row[0]) or is_missing(row[0]))]
-    is_named = best in ", " and names and names[-1] < min(len(lines) - 1, len(splits[best]), 10)
+    is_named = best in ", " and names and names[-1] < min(len(lines) / 2, len(splits[best]), 10)
     return "\t" if is_named and (best == " " or len(splits[best][names[-1]]) == 1) else best
 
 

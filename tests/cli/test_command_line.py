@@ -18,7 +18,9 @@ from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
 import mapmix as mm
+from mapmix.cli import fitting, methods
 from mapmix.cli.app import app
+from mapmix.cli.labels import as_text
 from mapmix.cli.methods import mixture_for
 from mapmix.cli.options import BY_EM, Method, Model
 
@@ -51,7 +53,8 @@ def test_fit_then_predict(options):
     assert "id (identifier), site (text)" in said
     assert "'constant' was set aside" in said
     labels = pd.read_csv("out/labels.csv")
-    pd.testing.assert_frame_equal(labels[list(FRAME)], frame[list(FRAME)])
+    carried = pd.read_csv("out/labels.csv", decimal=",")[list(FRAME)]
+    pd.testing.assert_frame_equal(carried, frame[list(FRAME)])
     assert set(labels.input_cluster) == {"theirs"}
     assert labels.cluster.fillna(-1).tolist() == np.where(frame.a.isna(), -1, TRUTH).tolist()
     np.testing.assert_allclose(labels.filter(like="p_cluster").dropna().sum(axis=1), 1, atol=1e-5)
@@ -82,6 +85,7 @@ def test_the_report_keeps_text_as_text_and_reproduces_the_fit():
     command = html.unescape(re.search("<pre>mapmix (.*)</pre>", page)[1])
     run(f"{command} --no-report")
     assert Path("out/labels.csv").read_bytes() == written
+    assert not Path("out/report.html").exists()
 
 
 @pytest.mark.filterwarnings("ignore:The chains disagree")
@@ -139,6 +143,8 @@ def test_check_reads_labels_from_a_column_or_a_file():
         Path("theirs.txt").write_text(header + "even\nodd\n" * 30)
         assert "even and odd: linear" in run("check data.csv --labels theirs.txt")
     assert "60 labels for 6 rows" in run("check rings.csv --labels theirs.txt", code=2)
+    FRAME.assign(grade=np.where(TRUTH, "None", "Severe")).to_csv("graded.csv")
+    assert "None and Severe" in run("check graded.csv --labels grade")
     run(f"fit data.csv --out out {QUICK}")
     assert "Columns used  a, b\n" in run("check out/labels.csv")
 
@@ -170,12 +176,65 @@ def test_a_mistake_gets_a_message_and_writes_nothing(command, message):
     assert sorted(os.listdir()) == ["data.csv", "infinite.csv"]
 
 
-def test_only_an_earlier_result_is_ever_replaced():
+CHEAP = "--model gaussian --covariance EII --clusters 2 --no-report"
+
+
+def contents(folder="."):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_nothing_but_an_unedited_result_of_the_same_data_is_replaced_unasked():
     shutil.copy("data.csv", "labels.csv")
-    assert "is the input" in run("fit labels.csv --out .", code=2)
-    assert "not written by mapmix" in run("fit data.csv --out .", code=2)
-    assert "is the input" in run("predict fit.nc data.csv --out ./data.csv", code=2)
-    assert Path("labels.csv").read_bytes() == Path("data.csv").read_bytes()
+    FRAME[1:].to_csv("other.csv", index=False)
+    for seed in (1, 2):
+        run(f"fit data.csv --out out {CHEAP} --seed {seed}")
+    for data in ("data.csv", "other.csv"):
+        run(f"predict out {data} --out out")
+    shutil.copytree("out", "edited")
+    for name in ("labels.csv", "predictions.csv"):
+        Path("edited", name).write_text(Path("out", name).read_text().replace("north", "south", 1))
+    before = contents()
+    for command, message in {
+        "fit labels.csv --out . --overwrite": "is the input",
+        "predict out data.csv --out ./data.csv --overwrite": "is the input",
+        "fit data.csv --out .": "not written by mapmix",
+        "fit other.csv --out out": "belongs to a fit of other data",
+        "predict out other.csv --out out/labels.csv": "belongs to a fit",
+        "fit data.csv --out edited": "has been edited",
+        "predict out data.csv --out edited": "has been edited",
+    }.items():
+        assert message in run(command, code=2)
+        assert contents() == before
+    run(f"fit other.csv --out edited {CHEAP} --overwrite")
+    assert len(pd.read_csv("edited/labels.csv")) == 59
+
+
+def test_an_edit_made_during_the_run_is_kept(monkeypatch):
+    def fit_while_editing(*arguments):
+        Path("out/labels.csv").write_text("my notes")
+        return methods.fit_table(*arguments)
+
+    run(f"fit data.csv --out out {CHEAP}")
+    monkeypatch.setattr(fitting, "fit_table", fit_while_editing)
+    assert "kept as" in run(f"fit data.csv --out out {CHEAP}")
+    assert Path("out/labels-kept-1.csv").read_text() == "my notes"
+    assert len(pd.read_csv("out/labels.csv")) == 60
+
+
+def test_cells_come_back_as_written_from_standard_input():
+    cells = ["-1%", "+44 20 7946 0000", "-2 °C", "1152921504606846983", " 007", "a \r\n b", "-"]
+    frame = FRAME.assign(a=[f"{x:.4f}" for x in X[:, 0]], site=np.resize(cells, 60)).astype(str)
+    arguments = f"fit - --out out --exclude site {CHEAP}".split()
+    assert (
+        CliRunner().invoke(app, arguments, input=frame.to_csv(index=False).encode()).exit_code == 0
+    )
+    pd.testing.assert_frame_equal(pd.read_csv("out/labels.csv", dtype=str)[list(frame)], frame)
+
+
+@pytest.mark.parametrize("cell", ["=A1", "+1+1", "-2+3", "@SUM(1)", "-cmd|' /C x'!A0", " =1"])
+def test_a_formula_is_guarded(cell):
+    assert as_text(cell) == f"'{cell}"
+    assert as_text(f"a;{cell}") == f"a;'{cell}"
 
 
 def test_help_and_import_load_nothing_heavy():

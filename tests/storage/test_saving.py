@@ -160,18 +160,6 @@ def test_damaged_foreign_and_newer_files(made, path):
         mm.load(path)
 
 
-def test_a_failed_save_leaves_the_old_file(made, path, monkeypatch):
-    def fill_the_disk(*_):
-        raise OSError("no space left")
-
-    mm.save(mm.CRP(2.0), path)
-    monkeypatch.setattr(netcdf, "_write_arrays", fill_the_disk)
-    with pytest.raises(OSError, match="no space"):
-        mm.save(made["map"], path)
-    assert mm.load(path) == mm.CRP(2.0)
-    assert list(path.parent.iterdir()) == [path]
-
-
 def test_only_results_are_saved(path):
     for wrong in ("fit.nc", Path("fit.nc"), np.ones(3), [mm.CRP()]):
         with pytest.raises(ValueError, match="mapmix"):

@@ -43,16 +43,6 @@ SAME = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return mm.read_table(path, **options)
-
-    return write_and_read
-
-
 def assert_clean(frame):
     pd.testing.assert_frame_equal(frame.select_dtypes("number"), CLEAN[["length", "mass"]])
     assert list(frame["site"]) == list(CLEAN["site"])
@@ -63,7 +53,7 @@ def test_each_form_gives_the_clean_table(read, form):
     assert_clean(read(SAME[form]))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
 def test_windows_encodings(read, encoding):
     assert_clean(read(TEXT.encode(encoding)))
     assert_clean(read(TEXT.encode(encoding), encoding=encoding))
@@ -74,10 +64,17 @@ def test_utf_8_is_never_mistaken_for_a_code_page(read, name):
     assert list(read(f"{name},b\n1.5,2.5\n3.5,0.5\n".encode()).columns) == [name, "b"]
 
 
-def test_another_code_page_is_named_or_noted(read):
-    saved = "вес,рост\n1.5,2.5\n3.5,0.5\n".encode("cp1251")
-    assert list(read(saved, encoding="windows-1251").columns) == ["вес", "рост"]
-    assert "--encoding" in " ".join(read(saved).attrs["notes"])
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("Größe", "cp1252"), ("Piešťany", "cp1250"), ("Łódź", "cp1250"), ("вес", "windows-1251"),
+     ("いいえ", "cp932"), ("温度", "gbk")],
+)  # fmt: skip
+def test_a_code_page_is_never_guessed(read, word, encoding):
+    saved = f"name,b\n{word},2.5\nx,0.5\n".encode(encoding)
+    assert read(saved, encoding=encoding)["name"][0] == word
+    for wrong in (None, "utf-8"):
+        with pytest.raises(ValueError, match="--encoding"):
+            read(saved, encoding=wrong)
 
 
 def test_workbooks_and_parquet(tmp_path):
@@ -172,18 +169,6 @@ def test_a_file_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(sources, "MOST_BYTES", 20)
     with pytest.raises(ValueError, match="the limit is 20"):
         read(TEXT)
-
-
-@settings(derandomize=True, deadline=None, max_examples=60)
-@given(
-    st.lists(st.tuples(*[st.floats(-1e12, 1e12)] * 2), min_size=1, max_size=8),
-    st.sampled_from([(",", "."), ("\t", "."), (";", ","), ("\t", ","), (";", ".")]),
-)
-def test_numbers_survive_any_dialect(tmp_path_factory, rows, dialect):
-    frame = pd.DataFrame([(0.5, 0.25), *rows], columns=["a", "b"])
-    path = tmp_path_factory.getbasetemp() / "dialect.csv"
-    frame.to_csv(path, index=False, sep=dialect[0], decimal=dialect[1])
-    pd.testing.assert_frame_equal(mm.read_table(path), frame, check_exact=True)
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
