@@ -36,17 +36,15 @@ def run_check(
     with cells_located_in(sheet):
         table, selection = table_for(model, sheet, columns, exclude)
         mixture.for_table(table)
-    screen = prepare_table(table, mixture).screen
-    kept = table.select(screen.kept) if screen.kept else table
-    names = _cluster_names(given)
+        prepared = prepare_table(table, mixture)
+    kept, names = prepared.with_all_rows(), _cluster_names(given)
     usable = ~np.isnan(kept.values).any(axis=1) & pd.notna(names)
     if not usable.any():
         raise ValueError("no row has both a label and a value in every column")
-    result = separability(
-        replace(kept, values=kept.values[usable]), np.array(names[usable].tolist()), mixture
-    )
+    rows = replace(kept, values=kept.values[usable])
+    result = separability(rows, np.array(names[usable].tolist()), mixture)
 
-    notes = [*sheet.notes, *selection.notes, *screen.notes(table.columns)]
+    notes = [*sheet.notes, *selection.notes, *prepared.notes]
     if not usable.all():
         notes.append(f"Rows with a missing cell or label ({(~usable).sum():,}) were left out.")
     if "not separable" in {pair.verdict for pair in result.pairs}:

@@ -1,19 +1,17 @@
 """From the file that the command was given to the table that a model sees."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from mapmix import datasets
 from mapmix.arrays import Floats
 from mapmix.cli.options import Source
-from mapmix.data.table import CellError, Table, as_table, categories_of
+from mapmix.data.table import CellError
 from mapmix.inference.progress import progress_bar
-from mapmix.models.component import Component
 from mapmix.tables.columns import Column
 from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Sheet, read_sheet
@@ -46,23 +44,14 @@ def cells_located_in(sheet: Sheet) -> Iterator[None]:
         raise ValueError(f"{place}: {error.reason}") from None
 
 
-def as_model_sees(sheet: Sheet, names: Sequence[str], component: Component | None) -> Table:
-    """The named columns as categories or numbers. Among numbers, yes or true is 1."""
-    if not names:
-        raise ValueError(
-            f"none of the columns {list(sheet.columns)[:20]} is a measurement. Name those to use "
-            "with --column, or if the file was misread, see --delimiter and --header"
-        )
-    columns = [sheet.columns[name] for name in names]
-    categorical = categories_of(component, tuple(names))
-    cells = {
-        column.name: column.words() if j in categorical else _numbers(column)
-        for j, column in enumerate(columns)
-    }
-    for j in categorical:
-        if not columns[j].reading.unreadable.any():
-            cells[names[j]] = columns[j].reading.values
-    return as_table(pd.DataFrame(cells), component, allow_missing=True)
+def as_model_sees(column: Column, is_category: bool) -> Floats | list[str | None]:
+    """Categories are numbers if all of them are. Among measurements, yes or true is 1."""
+    if is_category:
+        values, unreadable, _ = column.reading
+        return column.words() if unreadable.any() else values
+    if column.is_text and is_yes_or_no(column):
+        return np.array([_TRUTH.get(cell.strip().lower(), np.nan) for cell in column.cells])
+    return column.numbers()
 
 
 def repeats_its_values(column: Column) -> bool:
@@ -71,9 +60,3 @@ def repeats_its_values(column: Column) -> bool:
 
 def is_yes_or_no(column: Column) -> bool:
     return all(is_missing(cell) or cell.strip().lower() in _TRUTH for cell in set(column.cells))
-
-
-def _numbers(column: Column) -> Floats:
-    if column.is_text and is_yes_or_no(column):
-        return np.array([_TRUTH.get(cell.strip().lower(), np.nan) for cell in column.cells])
-    return column.numbers()

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
+import pandas as pd
+
 import mapmix as mm
 from mapmix.cli.inputs import as_model_sees, is_yes_or_no, repeats_its_values
 from mapmix.cli.options import BY_EM, Method, Model, Prior
+from mapmix.data.reading import as_table
 from mapmix.data.table import Table
 from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.em.result import BlockMixtureFit
@@ -64,8 +67,18 @@ def table_for(
         raise ValueError(
             f"there are {len(selection.used):,} columns; the limit is {MOST_COLUMNS:,}"
         )
+    if not selection.used:
+        raise ValueError(
+            f"none of the columns {list(sheet.columns)[:20]} is a measurement. Name those to use "
+            "with --column, or if the file was misread, see --delimiter and --header"
+        )
     component = None if model in BY_EM else mixture_for(Method(model)).component
-    return as_model_sees(sheet, selection.used, component), selection
+    categories = component.categories(selection.used) if component else {}
+    cells = {
+        name: as_model_sees(sheet.columns[name], j in categories)
+        for j, name in enumerate(selection.used)
+    }
+    return as_table(pd.DataFrame(cells), component, allow_missing=True), selection
 
 
 def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMixtureFit:

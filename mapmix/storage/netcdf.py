@@ -83,10 +83,10 @@ def load(path: str | os.PathLike[str], families: Iterable[type] = ()) -> Any:
             ) from error
 
 
-def read_attribute(path: Path, name: str) -> str | None:
-    """One of the ``attributes`` given to ``as_netcdf``, from a file that ``load`` has opened."""
+def read_attributes(path: Path) -> dict[str, Any]:
+    """Those of a file that ``load`` has opened, with any that were given to ``as_netcdf``."""
     with h5netcdf.File(path, "r") as file:
-        return str(file.attrs[name]) if name in file.attrs else None
+        return dict(file.attrs)
 
 
 def version() -> str:

@@ -190,7 +190,6 @@ def test_posterior_of_the_number_of_clusters():
         (lambda: mm.point_estimate(xr.Dataset({"z": 1})), 'no variable "labels"'),
         (lambda: mm.point_estimate([[0, 1]], "ari"), "loss must be"),
         (lambda: mm.point_estimate([[0, 1]], max_clusters=0), "max_clusters"),
-        (lambda: mm.point_estimate([np.arange(20_000)]), "thin the draws"),
         (lambda: mm.similarity(np.zeros((1, 10_001), int)), "rows="),
         (lambda: mm.similarity([[0, 1]], rows=[2]), "rows must pick"),
         (lambda: mm.credible_ball([[0, 1]], level=95), "level"),
@@ -201,3 +200,13 @@ def test_posterior_of_the_number_of_clusters():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_search_thins_draws_that_its_table_cannot_hold(monkeypatch):
+    rng, truth = np.random.default_rng(0), np.arange(200) % 20
+    draws = np.where(rng.random((400, 200)) < 0.05, rng.integers(0, 20, (400, 200)), truth)
+    monkeypatch.setattr("mapmix.analysis.partitions.point_estimates.LARGEST_TABLE", 64 * 20 * 30)
+    estimate = mm.point_estimate(draws)
+    assert estimate.labels.tolist() == truth.tolist()
+    assert estimate.expected_loss == pytest.approx(mm.expected_loss(draws, truth))
+    assert mm.point_estimate([np.arange(20_000)]).n_clusters == 20_000

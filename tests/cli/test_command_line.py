@@ -27,6 +27,7 @@ from mapmix.cli.options import BY_EM, Method, Model
 TRUTH = np.arange(60) % 2
 X = (np.random.default_rng(0).normal(size=(60, 2)) + 12 * TRUTH[:, None] * [1, -1]).round(3)
 FRAME = pd.DataFrame({"id": np.arange(60) + 500, "a": X[:, 0], "b": X[:, 1], "site": "north"})
+CHEAP = "--model gaussian --covariance EII --clusters 2 --no-report"
 QUICK = "--draws 40 --chains 2 --no-report"
 
 
@@ -64,6 +65,36 @@ def test_fit_then_predict(options):
     assert pd.read_csv("predictions.csv").cluster.fillna(-1).tolist() == [1, 0, -1, 1]
     Path("new.csv").write_text("a,c\n1,2\n")
     assert "no column 'b'" in run("predict out/fit.nc new.csv", code=2)
+
+
+def test_predict_codes_categories_as_the_fit_did():
+    rng = np.random.default_rng(2)
+    cells = np.where(
+        TRUTH[:, None], rng.choice(["3", "4+"], (60, 6)), rng.choice(["1", "2"], (60, 6))
+    )
+    cells[1] = "3"
+    frame = pd.DataFrame(cells).add_prefix("v")
+    frame.to_csv("data.csv", index=False)
+    frame.iloc[[1], ::-1].to_csv("new.csv", index=False)
+    run(f"fit data.csv --out out --model categorical {QUICK}")
+    labels = pd.read_csv("out/labels.csv").cluster
+    assert adjusted_rand_score(labels, TRUTH) == 1
+    for name, expected in (("new.csv", labels[[1]]), ("data.csv", labels)):
+        run(f"predict out {name}")
+        assert pd.read_csv("predictions.csv").cluster.tolist() == expected.tolist()
+
+
+def test_predict_reads_units_and_codes_as_the_fit_did():
+    shares = (X[:, 0] + 30).round(1)
+    FRAME.assign(a=[f"{x}%" for x in shares], b=0).to_csv("data.csv", index=False)
+    run(f"fit data.csv --out out --missing -999 {CHEAP}")
+    pd.DataFrame({"a": [*shares / 100, -999]}).to_excel("new.xlsx", index=False)
+    run("predict out new.xlsx")
+    expected = [*pd.read_csv("out/labels.csv").cluster, -1]
+    assert pd.read_csv("predictions.csv").cluster.fillna(-1).tolist() == expected
+    for cell in ("36", "0.36 kg"):
+        Path("new.csv").write_text(f"a\n{cell}\n")
+        assert "the fitted values were in '%'" in run("predict out new.csv", code=2)
 
 
 def test_the_report_keeps_text_as_text_and_reproduces_the_fit():
@@ -174,9 +205,6 @@ def test_a_mistake_gets_a_message_and_writes_nothing(command, message):
     Path("infinite.csv").write_text("a,b\n1,2\n\n3,inf\n5,1\n")
     assert message in run(command, code=2)
     assert sorted(os.listdir()) == ["data.csv", "infinite.csv"]
-
-
-CHEAP = "--model gaussian --covariance EII --clusters 2 --no-report"
 
 
 def contents(folder="."):

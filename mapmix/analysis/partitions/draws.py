@@ -49,6 +49,13 @@ class Draws:
     def partition(self, draw: int) -> Ints:
         return self.codes[:, draw].astype(np.int64)
 
+    def thinned(self, at_most: int) -> "Draws":
+        if at_most >= self.n_draws:
+            return self
+        kept = evenly_spaced(self.n_draws, at_most)
+        first_cell = np.cumsum([0, *self.n_clusters[kept]]).astype(np.uint64)
+        return Draws(np.ascontiguousarray(self.codes[:, kept]), first_cell)
+
     def overlap(self, rows: Ints) -> Counts:
         """How many of ``rows`` each cell holds."""
         counts = np.zeros(self.n_cells, np.int32)

@@ -31,7 +31,8 @@ from mapmix.models.arguments import whole_number
 from mapmix.models.mixture import Mixture
 from mapmix.seeds import generator
 
-LARGEST_TABLE = 300_000_000  # clusters times cells, at 12 bytes each
+USUAL_TABLE, LARGEST_TABLE = 20_000_000, 150_000_000  # clusters times cells, at 12 bytes each
+_ENOUGH_DRAWS = 200  # for which the table may grow past its usual size
 MOST_ROWS_EXACT = 10
 _SHUFFLED_ROWS = 2000
 _NO_TARGETS = np.zeros(0, np.int64)
@@ -62,6 +63,8 @@ def point_estimate(
 ) -> PointEstimate:
     """The clustering that minimises the expected variation of information or Binder loss.
 
+    With very many clusters the search uses evenly spaced draws. The loss is always over them all.
+
     Parameters
     ----------
     posterior
@@ -90,19 +93,23 @@ def point_estimate(
     draws = as_draws(posterior)
     measure = Loss.named(loss, draws.n_rows)
     limit = min(int(max_clusters or max(64, 2 * int(draws.n_clusters.max()))), draws.n_rows)
-    if limit * draws.n_cells > LARGEST_TABLE:
-        raise ValueError(
-            f"{draws.n_draws:,} draws with up to {draws.n_clusters.max():,} clusters are too many "
-            f"to tabulate against {limit:,} clusters; thin the draws or lower max_clusters"
-        )
     if draws.n_rows <= MOST_ROWS_EXACT:
         labels = as_labels(_least_of_all(draws, measure, limit))
+    elif (searched := _within_the_table(draws, limit)).n_draws == 1 and searched.n_cells <= limit:
+        labels = searched.partition(0)
     else:
-        starts = starts or int(np.clip(2_000_000 // draws.codes.size, 4, 16))
-        labels = as_labels(_LossSearch(draws, measure, limit, generator(seed)).run(starts))
+        starts = starts or int(np.clip(2_000_000 // searched.codes.size, 4, 16))
+        labels = as_labels(_LossSearch(searched, measure, limit, generator(seed)).run(starts))
     expected = float(measure.to_draws(draws, labels).mean())
     labels, model = on_all_rows(posterior, labels, NO_CLUSTER), mixture_of(posterior)
     return PointEstimate(labels, int(labels.max()) + 1, loss, expected, model, data_of(posterior))
+
+
+def _within_the_table(draws: Draws, limit: int) -> Draws:
+    """The search tabulates each of its clusters against each cell, so it may need fewer draws."""
+    entries_a_draw = limit * draws.n_cells / draws.n_draws
+    size = np.clip(_ENOUGH_DRAWS * entries_a_draw, USUAL_TABLE, LARGEST_TABLE)
+    return draws.thinned(max(1, int(size / entries_a_draw)))
 
 
 def _least_of_all(draws: Draws, loss: Loss, limit: int) -> Ints:
