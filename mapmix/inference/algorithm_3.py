@@ -14,7 +14,8 @@ import numpy as np
 from scipy.special import softmax
 
 from mapmix.arrays import Floats, Ints, Seed
-from mapmix.data.table import as_labels, as_table
+from mapmix.data.labels import as_labels
+from mapmix.data.reading import as_table
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
