@@ -75,6 +75,8 @@ class BlockGaussianMixture(Clusterer):
     3
     """
 
+    result_: BlockMixtureFit
+
     def __init__(
         self,
         n_components: Any = None,

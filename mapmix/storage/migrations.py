@@ -12,6 +12,7 @@ import numpy as np
 
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
+from mapmix.data.screening import ColumnScreen
 from mapmix.data.table import Table
 from mapmix.models.mixture import Mixture
 
@@ -72,3 +73,13 @@ def _join_the_parts_of_the_table(fields: Fields) -> None:
     post = replace(post, data=data, best_visited=replace(post.best_visited, data=data))
     fields.update(data=data, model=post.model, posterior=post)
     fields["best"] = replace(fields["best"], data=data)
+
+
+@_step(2, "BlockMixtureFit")
+def _stand_in_for_the_fitted_table(fields: Fields) -> None:
+    """Format 1 saved the columns' names but no cells, so all come back as missing."""
+    columns, used = fields.pop("columns"), fields["labels"] != NO_CLUSTER
+    kept = tuple(np.flatnonzero(fields["block_of_column"] >= 0).tolist())
+    screen = ColumnScreen(kept, fields.pop("constant_columns"), fields.pop("dependent_columns"))
+    given = Table(np.full((len(used), len(columns)), np.nan), columns)
+    fields["data"] = PreparedTable.of(given, screen, used)

@@ -11,6 +11,7 @@ PACKAGE = "mapmix"
 # Classes that users meet only inside results, and where each lives.
 _PARTS = {
     "Block": "mapmix.models.covariance_structure",
+    "BlockMixture": "mapmix.models.block_mixture",
     "Bound": "mapmix.analysis.partitions.uncertainty",
     "ColumnScreen": "mapmix.data.screening",
     "Diagnosis": "mapmix.analysis.diagnostics",

@@ -7,6 +7,7 @@ import numpy as np
 
 from mapmix.arrays import Seed
 from mapmix.data.labels import as_labels, cluster_names
+from mapmix.data.prepared import prepare_table
 from mapmix.data.reading import as_table
 from mapmix.inference.em import settings
 from mapmix.inference.em.problem import EMProblem
@@ -56,17 +57,19 @@ def fit_block_mixture(
     workers = Workers(n_jobs)
 
     def fit() -> BlockMixtureFit:
-        table = as_table(X, allow_missing=True)
-        settings.check_size(max(counts or [1]), len(table.columns))
-        weights = settings.read_weights(sample_weight, len(table.values))
-        data = scale_table(table, weights, bool(standardize), merge_copies=init is None)
-        space = settings.read_model_space(blocks, covariance, table.columns, data.screen.kept)
-        possible = settings.possible_counts(counts, max(1, len(data.values)))
+        given = as_table(X, allow_missing=True)
+        settings.check_size(max(counts or [1]), len(given.columns))
+        table = prepare_table(
+            given, weights=settings.read_weights(sample_weight, len(given.values))
+        )
+        data, kept = scale_table(table, bool(standardize), init is None), table.screen.kept
+        space = settings.read_model_space(blocks, covariance, table.given.columns, kept)
+        possible = settings.possible_counts(counts, len(data.values) if kept else 1)
         rule = Criterion(criterion, data.copies)
         problem = EMProblem(
             data.values, data.weights, data.floor, bool(equal_weights), rule, workers.cancelled
         )
-        if not data.screen.kept:
+        if not kept:
             return report_identical_rows(data, problem)
         if init is not None:
             start = _given_start(init, data, counts)
@@ -82,15 +85,15 @@ def fit_block_mixture(
 
 
 def _given_start(init: Any, data: ScaledTable, counts: list[int] | None) -> Moments:
-    labels = as_labels(init, len(data.table.values))
+    labels = as_labels(init, len(data.table.used))
     if (given := cluster_names(init)).dtype.kind in "iuf":
         labels = given
-    if (unknown := data.used & (labels < 0)).any():
+    if (unknown := data.table.used & (labels < 0)).any():
         raise ValueError(
             f"init is {labels[unknown][0]} in row {unknown.argmax()}, but every row needs a "
             "cluster to start in. If only some rows' classes are known, use mm.cluster(X, known=)"
         )
-    labels = np.unique(labels[data.used], return_inverse=True)[1]
+    labels = np.unique(labels[data.table.used], return_inverse=True)[1]
     n_clusters = int(labels.max()) + 1
     if counts and n_clusters not in counts:
         raise ValueError(f"init has {n_clusters} clusters, which n_components does not allow")

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.labels import NO_CLUSTER
 from mapmix.inference.em.problem import EMFit, EMProblem
-from mapmix.inference.em.result import BlockMixtureFit, evaluate_mixture, labels_from
+from mapmix.inference.em.result import BlockMixtureFit, labels_from
 from mapmix.inference.em.scaling import ScaledTable
 from mapmix.inference.em.search.block_scores import EXACT_UP_TO, BlockScorer
 from mapmix.inference.em.search.blocks import BlockMerge, agglomerate, quick_among
 from mapmix.inference.em.search.space import ModelSpace
 from mapmix.inference.em.selection import FITTED, Rank, Trial
 from mapmix.inference.em.steps.tiles import layout_of
+from mapmix.models.block_mixture import BlockMixture
 from mapmix.models.covariance_structure import Structure, describe, make_structure
 
 
@@ -25,19 +27,18 @@ def report(
     keep_order: bool,
 ) -> BlockMixtureFit:
     back = np.argsort(layout_of(best.structure).order)
-    means = best.mixture.means[:, back] * data.scale
+    means = best.mixture.means[:, back] * data.scale + data.centre
     covariances = best.mixture.covariances[:, back][:, :, back] * np.outer(data.scale, data.scale)
-    searched = bool(space.models) and space.partition is None
-    path = _path(problem, best, space.models) if searched else []
-    parameters = np.exp(best.mixture.log_weights), means, covariances
-    return _assemble(data, problem, best, trials, parameters, path, keep_order)
+    model = BlockMixture(np.exp(best.mixture.log_weights), means, covariances, best.structure)
+    path = _path(problem, best, space.models) if space.models and not space.partition else []
+    return _assemble(data, problem, best, trials, model, path, keep_order)
 
 
 def report_identical_rows(data: ScaledTable, problem: EMProblem) -> BlockMixtureFit:
     """With no column that varies there is one cluster, and nothing to fit."""
     only = Trial(1, (), FITTED, 0.0, 0, 0.0, 0.0, 0, True, 1.0, Rank(True, 0.0))
-    parameters = np.ones(1), np.empty((1, 0)), np.empty((1, 0, 0))
-    return _assemble(data, problem, only, [only], parameters, [], True)
+    model = BlockMixture(np.ones(1), np.empty((1, 0)), np.empty((1, 0, 0)), ())
+    return _assemble(data, problem, only, [only], model, [], True)
 
 
 def _assemble(
@@ -45,35 +46,28 @@ def _assemble(
     problem: EMProblem,
     best: Trial,
     trials: list[Trial],
-    parameters: tuple[Floats, Floats, Floats],
+    model: BlockMixture,
     path: list[BlockMerge],
     keep_order: bool,
 ) -> BlockMixtureFit:
-    weights, means, covariances = parameters
+    table, order = data.table, np.arange(len(model.weights))
+    labels = labels_from(model.evaluate(table.given.values.take(table.positions, axis=1))[0])
+    if not keep_order:
+        # Largest first, but any that no row prefers last, so that labels have no gap.
+        order = np.lexsort((model.means[:, 0], -model.weights.round(6), ~np.isin(order, labels)))
     intercepts, slopes = _all_columns_from_kept(data)
-    means, covariances = intercepts + means @ slopes, slopes.T @ covariances @ slopes
-    structure = _in_table(best.structure, data)
-    by_row = evaluate_mixture(data.table.values, structure, weights, means, covariances)
-    order = np.arange(len(weights))
-    if (
-        not keep_order
-    ):  # Largest first, but any that no row prefers last, so that labels have no gap.
-        unused = ~np.isin(order, labels_from(by_row[:, :-1]))
-        order = np.lexsort((parameters[1][:, 0], -weights.round(6), unused))
-    block_of_column = np.full(len(data.table.columns), -1)
+    structure, block_of_column = _in_table(best.structure, data), np.full(len(intercepts), -1)
     for index, block in enumerate(structure):
         block_of_column[list(block.columns)] = index
     shift = data.log_jacobian
     return BlockMixtureFit(
-        columns=data.table.columns,
-        constant_columns=data.screen.constant,
-        dependent_columns=data.screen.dependent,
-        weights=weights[order],
-        means=means[order],
-        covariances=covariances[order],
+        data=table,
+        weights=model.weights[order],
+        means=intercepts + model.means[order] @ slopes,
+        covariances=slopes.T @ model.covariances[order] @ slopes,
         block_of_column=block_of_column,
         block_models=tuple(block.model for block in structure),
-        labels=labels_from(by_row[:, order]),
+        labels=np.where(labels == NO_CLUSTER, labels, np.argsort(order)[labels]),
         log_likelihood=best.log_likelihood + shift,
         n_parameters=best.n_parameters,
         bic=best.bic + 2 * shift,
@@ -91,19 +85,19 @@ def _assemble(
 
 
 def _in_table(structure: Structure, data: ScaledTable) -> Structure:
-    kept = data.screen.kept
+    kept = data.table.screen.kept
     return make_structure(([kept[j] for j in columns], model) for columns, model in structure)
 
 
 def _all_columns_from_kept(data: ScaledTable) -> tuple[Floats, Floats]:
-    """Intercepts and slopes that give every column from the centred kept ones; NaN if unknown."""
-    values, kept = data.table.values, list(data.screen.kept)
-    intercepts, slopes = np.zeros(values.shape[1]), np.zeros((len(kept), values.shape[1]))
-    intercepts[kept], slopes[:, kept] = data.centre, np.eye(len(kept))
-    rows = values[data.used] if kept and len(kept) < values.shape[1] else values
-    for column in data.screen.constant:
+    """Intercepts and slopes that give every column from the kept ones; NaN if unknown."""
+    table, kept = data.table, list(data.table.screen.kept)
+    size = len(table.given.columns)
+    intercepts, slopes = np.zeros(size), np.eye(size)[kept]
+    rows = table.given.values[table.used if len(kept) < size else slice(0)]
+    for column in data.table.screen.constant:
         intercepts[column] = np.fmax.reduce(rows[:, column])
-    for column in data.screen.dependent:
+    for column in data.table.screen.dependent:
         complete = rows[~np.isnan(rows[:, [*kept, column]]).any(axis=1)]
         design = np.column_stack(
             [(complete[:, kept] - data.centre) / data.scale, np.ones(len(complete))]
@@ -111,7 +105,8 @@ def _all_columns_from_kept(data: ScaledTable) -> tuple[Floats, Floats]:
         solution = np.full(len(kept) + 1, np.nan)
         if len(complete) > len(kept):
             solution[:] = np.linalg.lstsq(design, complete[:, column])[0]
-        slopes[:, column], intercepts[column] = solution[:-1] / data.scale, solution[-1]
+        slopes[:, column] = solution[:-1] / data.scale
+        intercepts[column] = solution[-1] - data.centre @ slopes[:, column]
     return intercepts, slopes
 
 
@@ -126,9 +121,9 @@ def _path(problem: EMProblem, best: EMFit, models: tuple[str, ...]) -> list[Bloc
 
 
 def _as_linkage(path: list[BlockMerge], data: ScaledTable) -> Ints:
-    nodes = {frozenset([j]): column for j, column in enumerate(data.screen.kept)}
+    nodes = {frozenset([j]): column for j, column in enumerate(data.table.screen.kept)}
     for index, merge in enumerate(path):
-        nodes[merge.left | merge.right] = len(data.table.columns) + index
+        nodes[merge.left | merge.right] = len(data.table.given.columns) + index
     pairs = [(nodes[merge.left], nodes[merge.right]) for merge in path]
     return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
@@ -152,11 +147,8 @@ def _table(trials: list[Trial], data: ScaledTable, shift: float) -> dict[str, An
 
 
 def _notes(data: ScaledTable, best: Trial) -> tuple[str, ...]:
-    notes = list(data.screen.notes(data.table.columns))
-    missing = np.isnan(data.table.values)
-    empty = missing.all(axis=1)
-    if missing[~empty].any():
-        count = int(missing[~empty].sum())
+    notes, empty = list(data.table.notes), data.table.empty
+    if count := np.isnan(data.table.given.values)[~empty].sum():
         notes.append(f"Missing cells ({count:,}) were taken to be missing at random.")
     if empty.any():
         notes.append(

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
-from mapmix.data.labels import Labelled
-from mapmix.data.reading import as_table
-from mapmix.inference.em.steps.state import empty_mixture
-from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows
+from mapmix.data.labels import NO_CLUSTER
+from mapmix.data.prepared import PreparedTable
+from mapmix.inference.results import Result
+from mapmix.models.block_mixture import BlockMixture
 from mapmix.models.covariance_structure import (
     Spectrum,
     Structure,
@@ -21,20 +21,16 @@ from mapmix.models.covariance_structure import (
 )
 from mapmix.seeds import generator
 
-NO_CLUSTER = -1
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BlockMixtureFit(Labelled):
+class BlockMixtureFit(Result):
     """A Gaussian mixture with block-diagonal covariances, and the search that chose it.
 
-    Everything is in the data's own units and column positions. Each field is a number, a string,
-    an array, or a flat tuple of numbers or strings.
+    Everything is in the data's own units and column positions. ``model`` is the same mixture in
+    the modelled columns alone.
     """
 
-    columns: tuple[str, ...]
-    constant_columns: tuple[int, ...]
-    dependent_columns: tuple[int, ...]
+    data: PreparedTable
     weights: Floats  # (component,)
     means: Floats  # (component, column)
     covariances: Floats  # (component, column, column); singular if columns were set aside
@@ -66,12 +62,31 @@ class BlockMixtureFit(Labelled):
     tried_status: tuple[str, ...]
 
     @property
+    def model(self) -> BlockMixture:
+        kept = list(self.data.screen.kept)
+        blocks = ((map(kept.index, columns), model) for columns, model in self.structure)
+        covariances = self.covariances[:, kept][:, :, kept]
+        return BlockMixture(self.weights, self.means[:, kept], covariances, make_structure(blocks))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.data.given.columns
+
+    @property
+    def constant_columns(self) -> tuple[int, ...]:
+        return self.data.screen.constant
+
+    @property
+    def dependent_columns(self) -> tuple[int, ...]:
+        return self.data.screen.dependent
+
+    @property
     def n_clusters(self) -> int:
         return len(self.weights)
 
     @property
     def structure(self) -> Structure:
-        """The groups as fitted, each with its spectral model."""
+        """The blocks as fitted, each with its spectral model."""
         return make_structure(
             (np.flatnonzero(self.block_of_column == block).tolist(), model)
             for block, model in enumerate(self.block_models)
@@ -79,7 +94,7 @@ class BlockMixtureFit(Labelled):
 
     @property
     def blocks(self) -> list[list[int]]:
-        """The finest groups of columns that are independent within clusters."""
+        """The finest blocks of columns that are independent within clusters."""
         return finest_blocks(self.structure)
 
     def __repr__(self) -> str:
@@ -109,7 +124,7 @@ class BlockMixtureFit(Labelled):
         )
 
     def block_spectra(self) -> list[Spectrum]:
-        """Volume, shape and orientation of each group in ``structure``, in the data's units."""
+        """Volume, shape and orientation of each block in ``structure``, in the data's units."""
         return [spectrum_of(self.covariances, block.columns) for block in self.structure]
 
     def spectrum(self) -> Spectrum:
@@ -120,7 +135,7 @@ class BlockMixtureFit(Labelled):
 
     def predict_proba(self, X: Any) -> Floats:
         """Membership probabilities of shape (row, component); NaN for a wholly empty row."""
-        return self._evaluate(X)[:, :-1]
+        return self.model.evaluate(self.data.match(X).values)[0]
 
     def predict(self, X: Any) -> Ints:
         """Each row's most probable component; -1 for a wholly empty row."""
@@ -128,10 +143,10 @@ class BlockMixtureFit(Labelled):
 
     def score_samples(self, X: Any) -> Floats:
         """The log density of each row's observed cells, in the columns that were modelled."""
-        return self._evaluate(X)[:, -1]
+        return self.model.evaluate(self.data.match(X).values)[1]
 
     def sample(self, n_rows: int = 1, seed: Seed = None) -> tuple[Floats, Ints]:
-        """TiledRows drawn from the mixture, and the component of each."""
+        """Rows drawn from the mixture, and the component of each."""
         if n_rows < 1:
             raise ValueError(f"the number of rows to draw must be at least 1, not {n_rows}")
         rng = generator(seed)
@@ -143,40 +158,6 @@ class BlockMixtureFit(Labelled):
             noise = rng.standard_normal(((labels == k).sum(), len(kept)))
             rows[labels == k] += noise @ whitener @ covariance[kept]
         return rows, labels
-
-    def _evaluate(self, X: Any) -> Floats:
-        values = as_table(X, allow_missing=True).values
-        if values.shape[1] != len(self.columns):
-            raise ValueError(f"X has {values.shape[1]} columns; the fit has {len(self.columns)}")
-        if hasattr(X, "columns") and set(map(str, X.columns)) == set(self.columns):
-            names = list(map(str, X.columns))
-            if names != list(self.columns):
-                values = values[:, [names.index(name) for name in self.columns]]
-        return evaluate_mixture(values, self.structure, self.weights, self.means, self.covariances)
-
-
-def evaluate_mixture(
-    values: Floats, structure: Structure, weights: Floats, means: Floats, covariances: Floats
-) -> Floats:
-    """For each row, its K responsibilities and then its log density."""
-    order = [column for block in structure for column in block.columns]
-    by_row = np.tile([*weights, 0.0], (len(values), 1))
-    if order:
-        own = covariances[:, order][:, :, order]
-        centre, scale = means[weights.argmax(), order], np.sqrt(np.diag(own[weights.argmax()]))
-        factors = np.linalg.cholesky(own / np.outer(scale, scale))
-        mixture = empty_mixture(len(weights), len(order))
-        mixture.log_weights[:] = np.log(weights)
-        mixture.means[:] = (means[:, order] - centre) / scale
-        mixture.whiteners[:] = np.linalg.inv(factors)
-        mixture.log_determinants[:] = 2 * np.log(np.einsum("kjj->kj", factors)).sum(axis=1)
-        scaled = (values[:, order] - centre) / scale
-        rows, places = tile_rows(scaled, np.ones(len(values)))
-        layout = layout_of(structure)._replace(order=np.arange(len(order)))
-        by_row = evaluate(rows, layout, mixture)[places]
-        by_row[:, -1] -= ~np.isnan(scaled) @ np.log(scale)
-    by_row[np.isnan(values).all(axis=1)] = [*np.full(len(weights), np.nan), 0.0]
-    return by_row
 
 
 def labels_from(probabilities: Floats) -> Ints:

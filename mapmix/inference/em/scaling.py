@@ -1,14 +1,14 @@
-"""The user's table in the form that EM works on, and how finely its columns were recorded."""
+"""The prepared table in the units that EM works in, and the floor that rounding sets."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from mapmix.arrays import Bools, Floats
+from mapmix.arrays import Floats
+from mapmix.data.prepared import PreparedTable
 from mapmix.data.repeats import equal_rows, times_copied
-from mapmix.data.screening import ColumnScreen, screen_columns
-from mapmix.data.table import Table
+from mapmix.data.steps import recording_step
 from mapmix.inference.em.steps.state import Floor
 
 FINEST_STEP, COARSE_STEP = 1e-7, 0.05  # as fractions of a column's spread
@@ -17,11 +17,9 @@ NARROWEST = 1e-140  # a smaller standard deviation cannot be squared
 
 @dataclass(frozen=True, eq=False)
 class ScaledTable:
-    """``values`` are (table[used][:, kept] - centre) / scale, perhaps with copies merged."""
+    """``values`` are (the modelled cells - centre) / scale, perhaps with copies merged."""
 
-    table: Table
-    used: Bools  # rows with some weight, and a value in a kept column
-    screen: ColumnScreen
+    table: PreparedTable
     standardize: bool
     values: Floats
     weights: Floats
@@ -36,20 +34,12 @@ class ScaledTable:
         return -float(self.weights @ ~np.isnan(self.values) @ np.log(self.scale))
 
 
-def scale_table(
-    table: Table, weights: Floats, standardize: bool, merge_copies: bool
-) -> ScaledTable:
-    used = weights > 0
-    values = table.values if used.all() else table.values[used]
-    if np.isnan(values).all():
-        raise ValueError("every cell of X is missing (NaN)")
-    screen = screen_columns(values)
-    values = table.values.take(screen.kept, axis=1) if screen.kept else table.values[:, :0]
-    used &= ~np.isnan(values).all(axis=1)
-    if not used.all():
-        values, weights = values[used], weights[used]
+def scale_table(table: PreparedTable, standardize: bool, merge_copies: bool) -> ScaledTable:
+    screen = table.screen
+    values = table.given.values[table.used].take(np.array(screen.kept, dtype=int), axis=1)
+    weights = np.ones(len(values)) if table.weights is None else table.weights
     # Weights count rows, which BIC needs; shares of 1 would leave it less than one row.
-    weights = weights / min(1.0, weights.mean() if len(weights) else 1.0)
+    weights = weights / min(1.0, weights.mean())
     if merge_copies and screen.kept:
         order, starts = equal_rows(values)  # Sorted, so that the order given plays no part.
         values, weights = values[order[starts]], np.add.reduceat(weights[order], starts)
@@ -57,7 +47,7 @@ def scale_table(
     centre, step, spread, n_levels = summaries.T
     values -= centre
     scale = _standard_deviations(values, weights)
-    for column in np.array(screen.kept, dtype=int)[scale < NARROWEST]:
+    for column in np.flatnonzero(scale < NARROWEST):
         raise ValueError(f"column {table.columns[column]!r} is too small to square; rescale it")
     if screen.kept and not standardize:
         scale[:] = np.exp(np.log(scale).mean())  # One scale for all leaves every model as it is.
@@ -70,9 +60,7 @@ def scale_table(
     step = np.where(coarse, step, np.minimum(step, scale * _residual_deviations(values) / 4))
     floor = Floor((np.maximum(step, FINEST_STEP * spread) / scale) ** 2 / (2 * math.pi), coarse)
     copies = times_copied(weights, n_levels)
-    return ScaledTable(
-        table, used, screen, standardize, values, weights, centre, scale, floor, copies
-    )
+    return ScaledTable(table, standardize, values, weights, centre, scale, floor, copies)
 
 
 def _residual_deviations(values: Floats) -> Floats:
@@ -88,18 +76,10 @@ def _residual_deviations(values: Floats) -> Floats:
 
 def _summarise(column: Floats) -> tuple[float, float, float, int]:
     """A column's median, the step in which it was recorded, a robust spread, and its levels."""
-    ordered = np.sort(column)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    gaps = np.diff(ordered)
-    levels = ordered[np.append(gaps > 0, True)]
+    ordered = np.sort(column[~np.isnan(column)])
+    levels = ordered[np.append(np.diff(ordered) > 0, True)]
     spread = (levels[3 * len(levels) // 4] - levels[len(levels) // 4]) / 2
-    step = gaps[gaps > 0].min()
-    if 2 * len(levels) <= len(ordered):
-        # Most values are tied, so a stray one between two levels says nothing about the step.
-        between_ties = np.diff(np.unique(ordered[1:][gaps == 0]))
-        if len(between_ties) > 1:
-            step = np.sort(between_ties)[len(between_ties) // 4]
-    return ordered[len(ordered) // 2], step, spread, len(levels)
+    return ordered[len(ordered) // 2], recording_step(ordered), spread, len(levels)
 
 
 def _standard_deviations(deviations: Floats, weights: Floats) -> Floats:

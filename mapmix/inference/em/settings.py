@@ -53,8 +53,10 @@ def check_size(n_components: int, n_columns: int) -> None:
         )
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> Floats:
-    weights = np.ones(n_rows) if sample_weight is None else np.array(sample_weight, dtype=float)
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, dtype=float)
     if weights.shape != (n_rows,):
         raise ValueError(
             f"sample_weight needs one entry a row ({n_rows}); its shape is {weights.shape}"
