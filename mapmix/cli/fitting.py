@@ -12,6 +12,7 @@ from mapmix.cli.methods import check_options, fit_table, table_for
 from mapmix.cli.options import Method, Source
 from mapmix.cli.outputs import Outputs, origin_of
 from mapmix.cli.summary import column_facts, print_summary
+from mapmix.cli.wording import in_the_commands_terms
 from mapmix.inference.progress import progress_bar
 from mapmix.report.bayesian import bayesian_findings
 from mapmix.report.content import counted
@@ -57,7 +58,7 @@ def run_fit(
         reading = json.dumps({"units": units, "missing": source.missing})
         contents = [labelled_rows(sheet, results), as_netcdf(result, {READING: reading})]
     facts = column_facts(selection, findings.set_aside) | findings.facts
-    notes = (*sheet.notes, *selection.notes, *findings.notes)
+    notes = (*sheet.notes, *selection.notes, *map(in_the_commands_terms, findings.notes))
     if with_report:
         command = _command(source, columns, exclude, method, out)
         with progress_bar("Drawing the report"):

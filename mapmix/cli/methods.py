@@ -10,7 +10,7 @@ import pandas as pd
 
 import mapmix as mm
 from mapmix.cli.inputs import as_model_sees, is_yes_or_no, repeats_its_values
-from mapmix.cli.options import BY_EM, Method, Model, Prior
+from mapmix.cli.options import BY_EM, FAMILIES, Method, Model, Prior
 from mapmix.data.reading import as_table
 from mapmix.data.table import Table
 from mapmix.inference.em.fit import fit_block_mixture
@@ -21,19 +21,7 @@ from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import Selection, choose_columns
 from mapmix.workflow import PARSIMONIOUS, Clustering, cluster
 
-_FAMILIES = {
-    Model.NIW: "NormalInverseWishart",
-    Model.NIG: "NormalInverseGamma",
-    Model.NORMAL: "Normal",
-    Model.DIAGONAL: "DiagonalNormal",
-    Model.BLOCK_NIW: "BlockDiagonalNIW",
-    Model.POISSON: "PoissonGamma",
-    Model.BERNOULLI: "BernoulliBeta",
-    Model.EXPONENTIAL: "ExponentialGamma",
-    Model.CATEGORICAL: "CategoricalDirichlet",
-}
 _PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor"}
-MOST_COLUMNS = 1000
 _EM_OPTIONS = ("clusters", "covariance", "criterion")
 
 
@@ -49,12 +37,12 @@ def check_options(method: Method) -> None:
 
 def mixture_for(method: Method) -> Mixture:
     if method.model in BY_EM:
-        raise ValueError(f"--model must be a Bayesian one here: {', '.join(_FAMILIES)}")
+        raise ValueError(f"--model must be a Bayesian one here: {', '.join(FAMILIES)}")
     name = method.prior or (Prior.MFM if method.alpha is None else Prior.CRP)
     prior = PARSIMONIOUS
     if name != Prior.MFM:
         prior = getattr(mm, _PRIORS[name])(**_given(alpha=method.alpha))
-    return Mixture(getattr(mm, _FAMILIES[method.model])(), prior)
+    return Mixture(getattr(mm, FAMILIES[method.model])(), prior)
 
 
 def table_for(
@@ -63,10 +51,6 @@ def table_for(
     """The columns that suit the model, as it will see them."""
     usable_text = {Model.CATEGORICAL: repeats_its_values, Model.BERNOULLI: is_yes_or_no}
     selection = choose_columns(sheet, columns, exclude, usable_text.get(model))
-    if len(selection.used) > MOST_COLUMNS:
-        raise ValueError(
-            f"there are {len(selection.used):,} columns; the limit is {MOST_COLUMNS:,}"
-        )
     if not selection.used:
         raise ValueError(
             f"none of the columns {list(sheet.columns)[:20]} is a measurement. Name those to use "

@@ -42,6 +42,17 @@ class Criterion(StrEnum):
 
 
 BY_EM = (Model.BLOCKS, Model.GAUSSIAN)
+FAMILIES = {
+    Model.NIW: "NormalInverseWishart",
+    Model.NIG: "NormalInverseGamma",
+    Model.NORMAL: "Normal",
+    Model.DIAGONAL: "DiagonalNormal",
+    Model.BLOCK_NIW: "BlockDiagonalNIW",
+    Model.POISSON: "PoissonGamma",
+    Model.BERNOULLI: "BernoulliBeta",
+    Model.EXPONENTIAL: "ExponentialGamma",
+    Model.CATEGORICAL: "CategoricalDirichlet",
+}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 import typer
 
+from mapmix.cli.wording import in_the_commands_terms
 from mapmix.inference.progress import progress_bar
 
 USERS_MISTAKE, INTERRUPTED = 2, 130  # exit codes
@@ -43,7 +44,7 @@ def running() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except (ValueError, OSError, MemoryError) as error:
-        message = str(error) or "out of memory"
+        message = in_the_commands_terms(str(error)) or "out of memory"
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"
         status(message, "Error: ")
@@ -58,7 +59,7 @@ def _show_if_ours(message: Any, category: type[Warning], filename: str, *_: Any,
     if issubclass(category, UserWarning) and Path(filename).is_relative_to(
         Path(__file__).parents[1]
     ):
-        status(str(message), "Warning: ")
+        status(in_the_commands_terms(str(message)), "Warning: ")
 
 
 def _announcing_compilation() -> Any:

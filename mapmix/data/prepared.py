@@ -13,7 +13,7 @@ from mapmix.data.matching import find_columns
 from mapmix.data.reading import Cells, ColumnRules, as_table
 from mapmix.data.screening import ColumnScreen, screen_columns
 from mapmix.data.steps import recording_step
-from mapmix.data.table import Table
+from mapmix.data.table import Table, check_width
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -148,6 +148,7 @@ def prepare_table(
     if isinstance(X, PreparedTable) and not by_row and given.levels == X.levels:
         return X
     n_rows, n_columns = given.values.shape
+    check_width(n_columns)
     for name, each in by_row.items():
         if each.shape != (n_rows,):
             raise ValueError(f"{name} must have one entry a row ({n_rows}), not {each.shape}")

@@ -11,6 +11,7 @@ from mapmix.data.levels import Levels, is_text
 
 # Squares of larger values, summed over many rows, overflow.
 LARGEST_VALUE = 1e140
+MOST_COLUMNS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,3 +62,8 @@ class CellError(ValueError):
 
 def default_names(n_columns: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(n_columns))
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns; the limit is {MOST_COLUMNS:,}")

@@ -155,6 +155,7 @@ def _chains_section(post: Posterior, diagnosis: Diagnosis) -> Section:
 
 def _in_the_commands_terms(verdict: str, post: Posterior) -> str:
     more = f"--draws {max(4 * post.n_clusters.shape[1], 500)}"
+    verdict = verdict.replace(', with moves="auto"', f" with {more}")
     return verdict.replace("mm.sample_more(post)", more).replace(" from mm.find_map", "")
 
 

@@ -127,7 +127,7 @@ def _are_names(row: Row, columns: list[int], below: list[Row]) -> bool | None:
         values = read_roughly([each[j] for each in below])
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         is_far = max(low - name, name - high) > (high - low) / 4
-        unlike.append(is_far or (is_whole and (values % 1 > 0).mean() > 0.7))
+        unlike.append(bool(is_far or (is_whole and (values % 1 > 0).mean() > 0.7)))
     are_years = is_whole and ((names >= 1900) & (names <= 2100)).all()
     if len(names) == 1:
         return None if unlike[0] and (are_years or names[0] == 0) else False

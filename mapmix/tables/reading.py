@@ -44,7 +44,7 @@ def read_sheet(
     if suffix in _OTHER_FORMATS.split():
         raise ValueError(f"{suffix} files cannot be read; save the table as CSV, xlsx or Parquet")
     if suffix in (".parquet", ".pq") or not isinstance(data, Path):
-        frame = sources.read_parquet(content) if suffix else data
+        frame: pd.DataFrame = sources.read_parquet(content) if suffix else data
         names = [ROW_NAMES if name == "__index_level_0__" else str(name) for name in frame.columns]
         cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
         grid = Grid({line: list(map(str, row)) for line, row in enumerate(cells, 1)}, "row")

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,6 +24,7 @@ from mapmix.cli.app import app
 from mapmix.cli.labels import as_text
 from mapmix.cli.methods import mixture_for
 from mapmix.cli.options import BY_EM, Method, Model
+from mapmix.cli.wording import in_the_commands_terms
 
 TRUTH = np.arange(60) % 2
 X = (np.random.default_rng(0).normal(size=(60, 2)) + 12 * TRUTH[:, None] * [1, -1]).round(3)
@@ -192,7 +194,8 @@ def test_check_reads_labels_from_a_column_or_a_file():
         ("fit data.csv --clusters 3", "--clusters is for --model blocks"),
         ("fit data.csv --model blocks --clusters 99", "only 60 rows"),
         ("fit data.csv --model blocks --covariance xyz", "must be among"),
-        ("fit data.csv --alpha -1", "alpha must be positive"),
+        ("fit data.csv --alpha -1", "--alpha must be positive"),
+        ("fit data.csv --model poisson", "--model poisson needs counts"),
         ("fit data.csv --draws 999999999999", "the limit is"),
         ("fit data.csv --encoding klingon", "not klingon text"),
         ("fit data.csv --out data.csv", "not a folder"),
@@ -263,6 +266,40 @@ def test_cells_come_back_as_written_from_standard_input():
 def test_a_formula_is_guarded(cell):
     assert as_text(cell) == f"'{cell}"
     assert as_text(f"a;{cell}") == f"a;'{cell}"
+
+
+@pytest.mark.parametrize(
+    ("python", "command"),
+    [
+        ("n_components=5 exceeds the 3 rows", "--clusters 5 exceeds the 3 rows"),
+        ("X has 30 rows. mm.find_map needs no proof.", "the table has 30 rows."),
+        ("column 'X has' is empty; name its levels in levels=", "column 'X has' is empty"),
+        (
+            "line 2 holds 'a; mm.b': not a number. Mend it",
+            "line 2 holds 'a; mm.b': not a number. Mend it",
+        ),
+    ],
+)
+def test_messages_name_only_the_commands_options(python, command):
+    assert in_the_commands_terms(python) == command
+
+
+def test_one_limit_on_columns_holds_for_python_and_the_command():
+    wide = pd.DataFrame(np.resize(X, (3, 1001))).add_prefix("v")
+    wide.to_csv("wide.csv", index=False)
+    assert "the limit is 1,000" in run("fit wide.csv", code=2)
+    for function in (mm.cluster, mm.sample, mm.find_map, mm.fit_block_mixture):
+        with pytest.raises(ValueError, match="the limit is 1,000"):
+            function(wide)
+
+
+def test_another_librarys_notice_is_not_shown(monkeypatch):
+    def fit_with_a_notice(*arguments):
+        warnings.warn("\nA major refactor is coming", FutureWarning, stacklevel=1)
+        return methods.fit_table(*arguments)
+
+    monkeypatch.setattr(fitting, "fit_table", fit_with_a_notice)
+    assert "refactor" not in run(f"fit data.csv {CHEAP}")
 
 
 def test_help_and_import_load_nothing_heavy():

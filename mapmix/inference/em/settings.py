@@ -8,13 +8,12 @@ import numpy as np
 
 from mapmix.arrays import Floats
 from mapmix.data.positions import as_blocks, block_positions
+from mapmix.data.table import check_width
 from mapmix.inference.em.problem import MOST_COVARIANCE_ENTRIES
 from mapmix.inference.em.search.space import ModelSpace
 from mapmix.inference.em.steps.iterate import Stopping
 from mapmix.models.arguments import whole_number
 from mapmix.models.covariance_structure import MODELS, UNIVARIATE_MODELS, make_structure
-
-MOST_COLUMNS = 1000
 
 
 def read_stopping(tol: Any, max_iter: Any) -> Stopping:
@@ -42,8 +41,7 @@ def possible_counts(counts: list[int] | None, n_distinct: int) -> list[int] | No
 
 
 def check_size(n_components: int, n_columns: int) -> None:
-    if n_columns > MOST_COLUMNS:
-        raise ValueError(f"X has {n_columns:,} columns; the limit is {MOST_COLUMNS:,}")
+    check_width(n_columns)
     entries = n_components * n_columns**2
     if entries > MOST_COVARIANCE_ENTRIES:
         raise ValueError(
