@@ -156,7 +156,8 @@ def cluster(
     post, rng = sample(table, model, seed=seed, progress=progress, **run), generator(seed)
     if post.labels.size == 0:
         raise KeyboardInterrupt
-    table, proof = post.data, []
+    table = post.data
+    proof: list[str] = []
     best: Estimate = find_map(table, start=post, seed=rng)
     if certify is not None:
         best, proof = _certified(best, table, certify, rng)

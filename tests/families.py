@@ -16,6 +16,7 @@ BITS = np.array([[0, 0, 1], [0, 1, 1], [0, 0, 0], [1, 1, 0], [1, 0, 0], [1, 1, 1
 CODES = np.array([[5, 0], [5, 1], [2, 0], [9, 1], [9, 0], [2, 1]], dtype=float)
 WAITS = np.array([[0, 3.0], [0.2, 5.1], [0.5, 0.9], [2.5, 0.1], [7.0, 0.4], [19.0, 0.2]])
 SIGMA0, PSI0 = np.array([[1, 0.2], [0.2, 0.8]]), np.array([[3.0, -1], [-1, 2]])
+SIGMA3 = np.array([[1, 0.2, -0.4], [0.2, 0.8, 0.1], [-0.4, 0.1, 1.3]])
 
 
 @dataclass
@@ -77,6 +78,11 @@ def diagonal_identity(rows):
     return sum(wishart_identity(rows[:, [j]], SIGMA0[j, j] * np.eye(1)) for j in range(2))
 
 
+def block_identity(rows):
+    pair = wishart_identity(rows[:, [0, 2]], SIGMA3[np.ix_([0, 2], [0, 2])])
+    return pair + wishart_identity(rows[:, [1]], SIGMA3[1:2, 1:2])
+
+
 def dirichlet_identity(rows):
     total = 0.0
     for cells, levels, alpha in zip(rows.T, LEVELS, ALPHA, strict=True):
@@ -125,7 +131,9 @@ CASES = {
     "NIW": Case(mm.NormalInverseWishart(0.2, 0.2, 1.5, SIGMA0), REALS, wishart_identity),
     "Diagonal": Case(mm.DiagonalNormal(0.2, 0.2, 1.5, [1, 0.8]), REALS, diagonal_identity),
     "Blocks": Case(
-        mm.BlockDiagonalNIW(0.2, 0.2, 1.5, SIGMA0, blocks=[[0], [1]]), REALS, diagonal_identity
+        mm.BlockDiagonalNIW(0.2, 0.2, 1.5, SIGMA3, blocks=[[0, 2], [1]]),
+        np.column_stack([REALS, [0.3, 1.4, -0.8, 0.5, -1.1, 2.0]]),
+        block_identity,
     ),
     "Poisson": Case(
         mm.PoissonGamma([1.5, 0.8], [0.4, 0.2]),

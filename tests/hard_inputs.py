@@ -25,6 +25,11 @@ class HardInput(NamedTuple):
         found = np.asarray(found)[scored]
         return len(set(found)), adjusted_rand_score(self.labels[scored], found)
 
+    def is_split_but_not_mixed_by(self, found):
+        """Lone rows would be pure too, so each group may have only a few clusters."""
+        pure = sum(np.bincount(self.labels[found == k]).max() for k in set(found))
+        return pure >= 0.98 * len(found) and len(set(found)) <= 8 * self.n_clusters
+
     def is_solved_by(self, found):
         n_clusters, ari = self.score(found)
         return n_clusters == self.n_clusters and ari >= 0.9

@@ -15,13 +15,14 @@ class Labelled:
 
     def row_labels(self) -> Ints:
         """A label for each of the user's rows."""
-        labels: Ints = vars(self)["labels"]
-        return labels
+        return np.asarray(self.labels)  # type: ignore[attr-defined]
 
 
 def cluster_names(labels: Any) -> NDArray[Any]:
-    """Each row's label as it was given."""
-    return np.asarray(labels.row_labels() if isinstance(labels, Labelled) else labels)
+    """Each row's label as it was given. Another library's estimate may hold them as ``labels``."""
+    if isinstance(labels, Labelled):
+        return labels.row_labels()
+    return np.asarray(getattr(labels, "labels", labels))
 
 
 def as_labels(labels: Any, n_rows: int | None = None) -> Ints:

@@ -59,7 +59,7 @@ class PreparedTable(Table):
     @cached_property
     def observed(self) -> Floats:
         """``values`` as they were given, with NaN in the missing cells."""
-        return self.given.values[np.ix_(self.used, self.positions)]
+        return np.asarray(self.given.values[np.ix_(self.used, self.positions)])
 
     @cached_property
     def empty(self) -> Bools:

@@ -78,14 +78,14 @@ class Cells:
             named = X.columns != default_names(len(X.columns))
             return cls(X.cells(), X.columns, X.levels or ((),) * len(X.columns), named)
         frame, named = as_frame(X)
-        grid = _from_array(X) if frame is None else _from_frame(frame)
+        kinds = [] if frame is None else list(frame.dtypes)
+        grid = _from_array(X) if frame is None else _from_frame(frame, kinds)
         if grid.ndim != 2 or grid.size == 0:
             raise ValueError(f"X must be a table with rows and columns; its shape is {grid.shape}")
         if grid.dtype.kind not in "biufOUS":
             raise ValueError(f"X must hold real numbers, not {grid.dtype}")
         columns = tuple(map(str, frame.columns)) if named else default_names(grid.shape[1])
-        declared = ((),) * len(columns) if frame is None else tuple(map(_declared, frame.dtypes))
-        return cls(grid, columns, declared, named)
+        return cls(grid, columns, tuple(map(_declared, kinds)) or ((),) * len(columns), named)
 
     def select(self, positions: Sequence[int], names: tuple[str, ...]) -> "Cells":
         declared = tuple(self.declared[j] for j in positions)
@@ -140,8 +140,8 @@ def _from_array(X: Any) -> NDArray[Any]:
     return cells[:, None] if cells.ndim == 1 else cells
 
 
-def _from_frame(frame: Any) -> NDArray[Any]:
-    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in frame.dtypes):
+def _from_frame(frame: Any, kinds: list[Any]) -> NDArray[Any]:
+    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
         return np.asarray(frame.to_numpy(float))
     # A column at a time, so that each cell keeps its type: a date must not become a number.
     grid = np.empty(frame.shape, dtype=object)

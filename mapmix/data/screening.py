@@ -11,6 +11,7 @@ from mapmix.arrays import Floats
 
 # A residual this far below a column's spread is rounding: single precision keeps seven digits.
 EXACT = 1e-6
+_PILOT_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ def screen_columns(values: Floats) -> ColumnScreen:
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     varies = high - low > 4 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
     varying = np.flatnonzero(varies)
+    if _plainly_independent(values[:: 1 + len(values) // _PILOT_ROWS, varying]):
+        return ColumnScreen(tuple(varying.tolist()), tuple(np.flatnonzero(~varies).tolist()))
     order = varying[np.argsort(np.isnan(values).sum(axis=0)[varying], kind="stable")]
     dependent = sorted(order[_dependent(values[:, order])].tolist())
     kept = tuple(j for j in varying.tolist() if j not in dependent)
@@ -55,6 +58,16 @@ def centre_and_spread(values: Floats) -> tuple[Floats, Floats]:
     centre = np.nanmedian(values, axis=0)
     distance = np.abs(values - centre)
     return centre, np.nanmedian(np.where(distance > 0, distance, np.nan), axis=0)
+
+
+def _plainly_independent(pilot: Floats) -> bool:
+    """A dependency would hold in any complete rows, so a few can rule one out at little cost."""
+    rows = pilot[~np.isnan(pilot).any(axis=1)]
+    if not 0 < rows.shape[1] < len(rows) or not (extent := np.ptp(rows, axis=0)).all():
+        return False
+    lengths = np.linalg.svdvals((rows - rows.mean(axis=0)) / extent)
+    rounding = np.max(np.spacing(np.abs(rows).max(axis=0)) / extent)
+    return bool(lengths[-1] > 1000 * max(EXACT, rounding) * lengths[0])
 
 
 def _dependent(values: Floats) -> list[int]:

@@ -105,3 +105,28 @@ def test_shared_blocks_puts_a_block_together():
     assert abs(names.index("a") - names.index("c")) == 1
     paired = np.isin(names, ["a", "c"])
     np.testing.assert_array_equal(ax.images[0].get_array(), np.equal.outer(paired, paired))
+
+
+def test_a_line_of_pairs_has_one_scale_however_cells_are_missing():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    X[0] = np.nan, 0, 50
+    first, second, _ = plots.pairs(X, np.arange(40) % 2)[2]
+    assert first.get_ylim() == second.get_ylim()
+    assert first.get_ylim()[1] > 50
+
+
+@pytest.mark.parametrize(("n_values", "step"), [(7, 1), (23, 1), (90, 0.1)])
+def test_evenly_spread_steps_make_a_level_histogram(n_values, step):
+    column = np.repeat(step * np.arange(n_values), 10)
+    [[panel]] = plots.pairs(column, np.zeros(len(column)))
+    heights = panel.collections[0].get_paths()[0].vertices[:, 1]
+    bars = heights[heights > 0]
+    assert np.mean(bars == bars.max()) > 0.85  # the last bin may be only partly filled
+    assert len(bars) >= 2 * min(n_values, 10)
+
+
+def test_pairs_shows_text_as_categories_and_passes_over_names():
+    frame = pd.DataFrame({"id": [f"n{i:02}" for i in range(30)], "x": np.arange(30.0)})
+    axes = plots.pairs(frame.assign(kind=["low"] * 15 + ["high"] * 15), frame.x > 14)
+    assert axes.shape == (2, 2)
+    assert [each.get_text() for each in axes[1, 0].get_yticklabels()] == ["high", "low"]

@@ -14,6 +14,7 @@ import mapmix as mm
 from mapmix.data.reading import as_table
 from mapmix.inference.mcmc.learning import fitted_to
 from mapmix.inference.state.partition import Partition
+from mapmix.models.component import CANCELLATION
 
 PEOPLE = pd.DataFrame(
     {
@@ -122,14 +123,19 @@ def test_a_number_is_a_level_rather_than_a_position_where_levels_look_like_numbe
     np.testing.assert_array_equal(as_table([2.0, 1.0], family).values.ravel(), [1, 0])
 
 
-def assert_kernel_is_exact(family, X, tolerance):
+def assert_kernel_is_exact(family, X, tolerance, sums=None):
+    """``sums`` gives, from some rows, the kernel's sums that removing a row can cancel."""
     family = fitted(family, X)
     cluster = Cluster(family, X)
     ratios = np.diff([log_marginal(family, X[:k]) for k in range(len(X) + 1)])
     joined = [cluster.move(row, 1.0) for row in range(len(X))]
     np.testing.assert_allclose(joined, ratios, rtol=tolerance, atol=tolerance)
     left = cluster.move(len(X) - 1, -1.0)
-    assert np.isnan(left) or left == pytest.approx(ratios[-1], rel=tolerance, abs=tolerance)
+    if np.isnan(left):  # which asks for a rebuild, and may only where cancellation is grave
+        assert sums is not None
+        assert (sums(X[:-1]) / sums(X)).min() < 1.01 * CANCELLATION
+    else:
+        assert left == pytest.approx(ratios[-1], rel=tolerance, abs=tolerance)
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -137,9 +143,16 @@ def assert_kernel_is_exact(family, X, tolerance):
 def test_kernels_are_exact_for_wide_tables_and_extreme_priors(seed, d, first, second):
     rng, a, b = np.random.default_rng(seed), 10**first, 10**second
     scales = 10 ** rng.uniform(-3, 3, size=(5, d))
+
+    def rates(X):
+        return b + X.sum(axis=0)
+
+    def squares(X):
+        return a * b + len(X) * (X.var(axis=0) + 0.1 / (0.1 + len(X)) * X.mean(axis=0) ** 2)
+
     assert_kernel_is_exact(mm.PoissonGamma(a, b), rng.poisson(scales).astype(float), 1e-6)
-    assert_kernel_is_exact(mm.ExponentialGamma(a, b), rng.exponential(scales), 1e-6)
-    assert_kernel_is_exact(mm.DiagonalNormal(0, 0.1, a, b), rng.normal(0, scales), 1e-6)
+    assert_kernel_is_exact(mm.ExponentialGamma(a, b), rng.exponential(scales), 1e-6, rates)
+    assert_kernel_is_exact(mm.DiagonalNormal(0, 0.1, a, b), rng.normal(0, scales), 1e-6, squares)
     assert_kernel_is_exact(mm.BernoulliBeta(a, b), (scales > 1).astype(float), 1e-6)
 
 

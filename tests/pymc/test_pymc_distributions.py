@@ -9,7 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from enumeration import all_partitions, largest_error
-from families import CASES, CODES, REALS, SIGMA0
+from families import CASES, CODES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from normal_priors import PRIORS, ROWS, components
@@ -110,10 +110,6 @@ def test_gradients_match_differences_of_the_numpy_score(kind, values):
 
 
 FAMILIES = {name: (case.family, case.X) for name, case in CASES.items()}
-FAMILIES["Blocks"] = (
-    mm.BlockDiagonalNIW(0.2, 0.2, 1.5, np.kron(np.eye(2), SIGMA0) + 0.1, blocks=[[0, 3], [1, 2]]),
-    np.hstack([REALS, CODES]),
-)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -8,7 +8,6 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from mapmix.analysis.plots import rows, style
-from mapmix.data.reading import as_table
 from mapmix.data.table import Table
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.results import result_of
@@ -122,20 +121,32 @@ def block_pattern(fit: Any, cluster: int | None = None, *, ax: Axes | None = Non
 
 
 def ellipses(
-    fit: Any, X: Any, *, columns: rows.Columns = None, level: float = 0.9, ax: Axes | None = None
+    fit: Any,
+    X: Any = None,
+    *,
+    columns: rows.Columns = None,
+    level: float = 0.9,
+    ax: Axes | None = None,
 ) -> Axes:
     """The rows by cluster, and the ellipse that holds ``level`` of each component.
 
-    The default columns are the two that tell the clusters apart best. One column gets a histogram
-    under the components' densities.
+    The default rows are those fitted, and the default columns the two modelled ones that tell the
+    clusters apart best. One column gets a histogram under the components' densities.
     """
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
-    result, table = _result(fit), as_table(X, allow_missing=True)
+    result = _result(fit)
+    table = result.data.match(result.data.given if X is None else X)
     labels = result.predict(table)
-    values, labels = table.values[labels >= 0], labels[labels >= 0]
-    table = Table(values, result.columns)
-    picked = rows.pick_columns(table, np.unique(labels, return_inverse=True)[1], columns, 2)
+    # The fit's parameters and the user's positions count the columns that were set aside too.
+    values = np.zeros((np.sum(labels >= 0), len(result.columns)))
+    values[:, result.data.positions], labels = table.values[labels >= 0], labels[labels >= 0]
+    numbers = np.unique(labels, return_inverse=True)[1]
+    picked = rows.pick_columns(Table(values, result.columns), numbers, columns, 2)
+    if columns is None:
+        picked = [j for j in picked if j in result.data.positions] or [result.data.positions[0]]
+    elif not set(picked) <= set(result.data.positions):
+        raise ValueError(f"columns must be among those modelled, {list(table.columns)}")
     if len(picked) > 2:
         raise ValueError("this plot shows one or two columns; mm.plots.pairs shows more")
     ax = style.axes_or_new(ax)

@@ -205,10 +205,10 @@ def pairs(X: Any, estimate: Any = None, *, columns: Columns = None, ax: Any = No
         if i == j:
             _stacked_histogram(panel, table.values[:, j], labels)
         else:
-            scatter_clusters(panel, table.values[:, [j, i]], shown)
             panel.sharex(axes[j, j])
             if j:
                 panel.sharey(axes[i, 0])
+            scatter_clusters(panel, table.values[:, [j, i]], shown)
         name_axes(panel, table.select([j] if i == j else [j, i]))
         panel.tick_params(labelbottom=i == size - 1, labelleft=j == 0, labelsize="small")
         panel.set_xlabel(panel.get_xlabel() if i == size - 1 else "")

@@ -129,9 +129,8 @@ def test_at_most_one_hard_input_in_twenty_is_wrong():
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", NO_SINGLE_ANSWER)
 def test_clusters_that_are_not_gaussian_may_be_split_but_are_not_mixed(kind):
-    X, truth = hard_input(kind)
-    labels = mm.fit_block_mixture(X).labels
-    assert sum(np.bincount(truth[labels == k]).max() for k in set(labels)) >= 0.98 * len(X)
+    case = hard_input(kind)
+    assert case.is_split_but_not_mixed_by(mm.fit_block_mixture(case.X).labels)
 
 
 def test_copied_rows_do_not_become_clusters():

@@ -84,9 +84,7 @@ def test_hard_inputs_under_a_crp(kind):
 @pytest.mark.parametrize("kind", NO_SINGLE_ANSWER)
 def test_groups_that_are_not_gaussian_are_at_least_never_mixed(kind):
     case = hard_input(kind)
-    found = best_visited(case.X).labels
-    majorities = sum(np.bincount(case.labels[found == k]).max() for k in np.unique(found))
-    assert majorities >= 0.98 * len(found)
+    assert case.is_split_but_not_mixed_by(best_visited(case.X).labels)
 
 
 @pytest.mark.parametrize("family", [mm.Normal, mm.NormalInverseGamma, mm.BlockDiagonalNIW])
