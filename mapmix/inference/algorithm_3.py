@@ -19,6 +19,7 @@ from mapmix.data.reading import as_table
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.seeds import generator
 
 
 def algorithm_3(X: Any, model: Mixture | Component, sweeps: int = 1000, seed: Seed = None) -> Ints:
@@ -26,7 +27,7 @@ def algorithm_3(X: Any, model: Mixture | Component, sweeps: int = 1000, seed: Se
 
     Any family and partition prior will do, with every hyperparameter stated and no cell missing.
     """
-    table, rng = as_table(X, model), np.random.default_rng(seed)
+    table, rng = as_table(X, model), generator(seed)
     model, X = as_mixture(model).for_table(table), table.values
     model.require_hyperparameters()
     draws = np.zeros((whole_number("sweeps", sweeps), len(X)), dtype=np.int64)

@@ -15,6 +15,8 @@ _PARTS = {
     "Bound": "mapmix.analysis.partitions.uncertainty",
     "ColumnScreen": "mapmix.data.screening",
     "Diagnosis": "mapmix.analysis.diagnostics",
+    "FamilyCheck": "mapmix.analysis.family_check",
+    "Finding": "mapmix.analysis.family_check",
     "Interval": "mapmix.analysis.cluster_summaries",
     "PairSeparation": "mapmix.analysis.separability.results",
     "PreparedTable": "mapmix.data.prepared",

@@ -136,7 +136,7 @@ def ellipses(
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
     result = _result(fit)
-    table = result.data.match(result.data.given if X is None else X)
+    table = result.data.match(rows.rows_of(result, None) if X is None else X)
     labels = result.predict(table)
     # The fit's parameters and the user's positions count the columns that were set aside too.
     values = np.zeros((np.sum(labels >= 0), len(result.columns)))

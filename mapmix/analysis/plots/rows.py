@@ -125,7 +125,7 @@ def rows_of(result: Any, X: Any) -> Table:
     """
     data = data_of(result)
     if X is None:
-        if data is None:
+        if data is None or data.empty.all():  # An EM fit saved in format 1 has no cells.
             raise ValueError("these labels come without their data; pass the table as X")
         return Table(data.observed, data.columns, data.levels)
     cells = Cells.of(X)
@@ -210,6 +210,8 @@ def pairs(X: Any, estimate: Any = None, *, columns: Columns = None, ax: Any = No
                 panel.sharey(axes[i, 0])
             scatter_clusters(panel, table.values[:, [j, i]], shown)
         name_axes(panel, table.select([j] if i == j else [j, i]))
+        if table.levels and table.levels[j]:
+            panel.tick_params("x", labelrotation=90)
         panel.tick_params(labelbottom=i == size - 1, labelleft=j == 0, labelsize="small")
         panel.set_xlabel(panel.get_xlabel() if i == size - 1 else "")
         panel.set_ylabel(panel.get_ylabel() if j == 0 else "")
