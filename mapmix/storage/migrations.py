@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
@@ -42,6 +43,22 @@ def _step(to_format: int, *class_names: str) -> Callable[[Step], Step]:
 @_step(2, "MapEstimate", "Certificate", "Separability", "Comparison")
 def _prepare_the_table(fields: Fields) -> None:
     fields["data"] = PreparedTable.of(fields["data"])
+
+
+@_step(2, "Comparison")
+def _name_the_estimates(fields: Fields) -> None:
+    """Format 1 saved a frame's cells without its names."""
+    names = list(fields["estimates"])
+    columns = ["n_clusters", "log_joint", "expected_vi", "expected_binder", "separable", "in_ball"]
+    fields["table"] = pd.DataFrame(fields["table"], names, columns).infer_objects()
+    fields["distances"] = pd.DataFrame(fields["distances"], names, names)
+
+
+@_step(2, "Diagnosis")
+def _name_the_quantities(fields: Fields) -> None:
+    names = ["n_clusters", "log_joint", "entropy", "largest_share"]
+    columns = ["mean", "sd", "r_hat", "ess_bulk", "ess_tail", "note"]
+    fields["table"] = pd.DataFrame(fields["table"], names, columns).infer_objects()
 
 
 @_step(2, "ExactPosterior")

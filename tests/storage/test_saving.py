@@ -68,6 +68,19 @@ def test_released_files_predict_as_they_did(file):
     np.testing.assert_allclose(prediction(file.stem, mm.load(file)), said, rtol=1e-9, atol=1e-12)
 
 
+def test_reports_of_format_one_get_their_names_back():
+    """Version 0.1.0 wrote these files, for the first 60 rows of Old Faithful."""
+    diagnosis, comparison = (
+        mm.load(FOLDER / f"{name}_1.nc") for name in ("diagnosis", "comparison")
+    )
+    assert diagnosis.table.loc["n_clusters", "mean"] >= 2
+    assert 0.9 < diagnosis.table.loc["log_joint", "r_hat"] < 2
+    assert comparison.table.log_joint["MAP"] == pytest.approx(
+        comparison.model.log_joint(comparison.data, comparison)
+    )
+    assert comparison.verdict.startswith("The MAP is")
+
+
 def test_a_loaded_posterior_goes_on_as_the_original_would(made, path):
     mm.save(made["posterior"], path)
     assert_same(*(mm.sample_more(p, 30, seed=2) for p in (mm.load(path), made["posterior"])))
