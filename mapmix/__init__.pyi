@@ -7,9 +7,9 @@ from .analysis.cluster_summaries import cluster_summary as cluster_summary
 from .analysis.column_blocks import block_probabilities as block_probabilities
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare_estimates as compare_estimates
+from .analysis.components import n_components_posterior as n_components_posterior
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.family_check import check_family as check_family
-from .analysis.partitions.components import n_components_posterior as n_components_posterior
 from .analysis.partitions.enumeration import ExactPosterior as ExactPosterior
 from .analysis.partitions.enumeration import all_partitions as all_partitions
 from .analysis.partitions.enumeration import exact_posterior as exact_posterior
