@@ -43,8 +43,8 @@ from .inference.map.exact.certify import Certificate as Certificate
 from .inference.map.exact.certify import certify_map as certify_map
 from .inference.map.search import MapEstimate as MapEstimate
 from .inference.map.search import find_map as find_map
+from .inference.mcmc.pilot import learn as learn
 from .inference.mcmc.posterior import Posterior as Posterior
-from .inference.mcmc.preparing import learn as learn
 from .inference.mcmc.sampling import ChainsDisagreeWarning as ChainsDisagreeWarning
 from .inference.mcmc.sampling import sample as sample
 from .inference.mcmc.sampling import sample_more as sample_more

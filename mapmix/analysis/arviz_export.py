@@ -7,8 +7,8 @@ import numpy as np
 from mapmix.analysis.partitions.draws import evenly_spaced
 from mapmix.analysis.predictive import prediction
 from mapmix.arrays import Floats
-from mapmix.inference.mcmc.chain import QUANTITIES
 from mapmix.inference.mcmc.posterior import posterior_of
+from mapmix.inference.mcmc.sweeps import QUANTITIES
 
 MOST_TERMS = 2**25  # of the pointwise log likelihood: 256 MiB, of which ArviZ makes several copies
 
@@ -16,8 +16,9 @@ MOST_TERMS = 2**25  # of the pointwise log likelihood: 256 MiB, of which ArviZ m
 def to_arviz(post: Any, *, log_likelihood: bool = True) -> Any:
     """An InferenceData or, from ArviZ 1 on, a DataTree.
 
-    Its posterior holds the label-free quantities of every draw. The pointwise log likelihood, for
-    ``az.loo`` and ``az.compare``, is that of the stored draws, thinned if it would pass 256 MiB.
+    Its posterior holds the label-free quantities and any hyperparameters that were sampled. The
+    pointwise log likelihood, for ``az.loo`` and ``az.compare``, is that of the stored draws, each
+    under its own hyperparameters, and thinned if it would pass 256 MiB.
     """
     import arviz as az
     import xarray as xr
@@ -26,11 +27,14 @@ def to_arviz(post: Any, *, log_likelihood: bool = True) -> Any:
     n_chains, n_draws = post.n_clusters.shape
     n_stored, n_rows = post.labels.shape[1:]
     chains, rows = np.arange(n_chains), np.flatnonzero(post.data.used)
+    step = post.thin if post.hyperparameters else 1
+    drawn = {name: getattr(post, name)[:, ::step] for name in QUANTITIES} | post.hyperparameters
+    variables = {
+        name: (("chain", "draw", *(f"{name}_dim_{i}" for i in range(draws.ndim - 2))), draws)
+        for name, draws in drawn.items()
+    }
     groups = {
-        "posterior": xr.Dataset(
-            {name: (("chain", "draw"), getattr(post, name)) for name in QUANTITIES},
-            {"chain": chains, "draw": np.arange(n_draws)},
-        ),
+        "posterior": xr.Dataset(variables, {"chain": chains, "draw": np.arange(n_draws)[::step]}),
         "observed_data": xr.Dataset(
             {"X": (("row", "column"), post.data.observed)},
             {"row": rows, "column": list(post.data.columns)},

@@ -21,8 +21,6 @@ def block_probabilities(post: Any) -> pd.DataFrame:
     component, names = post.model.component, list(post.data.columns)
     if not isinstance(component, BlockDiagonalNIW):
         raise ValueError(f"blocks belong to BlockDiagonalNIW, not {type(component).__name__}")
-    draws = (
-        post.structures.reshape(-1, len(names)) if post.structures.size else [component.structure]
-    )
+    draws = post.latent.get("blocks", component.structure).reshape(-1, len(names))
     shared = sum(np.equal.outer(blocks, blocks).astype(int) for blocks in draws)
     return pd.DataFrame(shared / len(draws), index=names, columns=names)

@@ -154,7 +154,7 @@ def compare_estimates(
 
 
 def _caveat(posterior: Posterior) -> str | None:
-    sampled = {"missing cells": len(posterior.imputed), "blocks": posterior.structures.size}
+    sampled = {"missing cells": len(posterior.imputed), "blocks": "blocks" in posterior.latent}
     if not any(sampled.values()):
         return None
     held = " and ".join(name for name, count in sampled.items() if count)

@@ -1,7 +1,4 @@
-"""Can the draws be trusted? R-hat and effective sample sizes of label-free quantities.
-
-Labels themselves cannot be diagnosed: cluster 2 of one draw is not cluster 2 of the next.
-"""
+"""Can the draws be trusted? The chains' mixing, as a table and in plain words."""
 
 from dataclasses import dataclass
 from html import escape
@@ -11,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from mapmix.arrays import Floats
-from mapmix.inference.mcmc.chain import QUANTITIES
+from mapmix.inference.mcmc.convergence import (
+    HIGHEST_R_HAT,
+    LEAST_DRAWS,
+    Mixing,
+    least_ess,
+    without_rounding_error,
+)
 from mapmix.inference.mcmc.posterior import Posterior, posterior_of
 
-# The thresholds of Vehtari et al. (2021), Bayesian Analysis 16.
-HIGHEST_R_HAT, LEAST_ESS_A_CHAIN = 1.01, 100
-_LEAST_DRAWS, _LEAST_PROPOSALS = 8, 50
+_LEAST_PROPOSALS = 50
 _WORDS = {
     "n_clusters": "the number of clusters",
     "log_joint": "the log joint",
@@ -43,43 +44,33 @@ class Diagnosis:
 def diagnose(post: Any) -> Diagnosis:
     """Check the chains with ArviZ, and say in plain words what to do."""
     post = posterior_of(post)
-    table = pd.DataFrame.from_dict(
-        {name: _diagnose_one(getattr(post, name)) for name in QUANTITIES}, orient="index"
-    )
+    rows = {name: _row(draws, post.mixing[name]) for name, draws in post.monitored.items()}
+    table = pd.DataFrame.from_dict(rows, orient="index")
     problem = _problem(table, *post.n_clusters.shape) or _untested_stillness(table, post)
     return Diagnosis(table, problem is None, problem or _reassurance(table, len(post.n_clusters)))
 
 
-def _diagnose_one(draws: Floats) -> dict[str, Any]:
-    row: dict[str, Any] = dict.fromkeys(("mean", "sd", "r_hat", "ess_bulk", "ess_tail"), np.nan)
-    if draws.shape[1] < _LEAST_DRAWS:
-        return row | {"note": "too few draws"}
-    # One partition's score varies in its last digits, which ranks would take seriously.
-    draws = np.round(draws - draws[0, 0], 6) + draws[0, 0]
-    row |= {"mean": draws.mean(), "sd": draws.std()}
-    if np.ptp(draws) == 0:
-        return row | {"r_hat": 1.0, "note": "constant"}
-    if not np.ptp(draws, axis=1).any():
-        return row | {"r_hat": np.inf, "note": "stuck"}
-
+def _row(draws: Floats, mixing: Mixing) -> dict[str, Any]:
     import arviz as az
 
-    chains = draws if len(draws) > 1 else draws[:, : draws.shape[1] // 2 * 2].reshape(2, -1)
-    with np.errstate(all="ignore"):
-        # Folding a quantity that takes two values equally often leaves a constant.
-        r_hat = np.fmax(az.rhat(chains, method="z_scale"), az.rhat(chains, method="folded"))
-        ess = {
-            "ess_bulk": az.ess(draws),
-            "ess_tail": az.ess(draws, method="tail", prob=(0.05, 0.95)),
-        }
-    return row | {"r_hat": float(r_hat), "note": ""} | {k: float(v) for k, v in ess.items()}
+    tail = np.nan
+    if not mixing.note:
+        with np.errstate(all="ignore"):
+            tail = az.ess(without_rounding_error(draws), method="tail", prob=(0.05, 0.95))
+    mean, sd = (draws.mean(), draws.std()) if draws.size else (np.nan, np.nan)
+    row = {"mean": mean, "sd": sd, "r_hat": mixing.r_hat, "ess_bulk": mixing.ess}
+    return row | {"ess_tail": float(tail), "note": mixing.note}
+
+
+def _in_words(quantity: str) -> str:
+    return _WORDS.get(quantity, quantity)
 
 
 def _problem(table: pd.DataFrame, n_chains: int, n_draws: int) -> str | None:
     longer = "Run longer with mm.sample_more(post)."
-    if n_draws < _LEAST_DRAWS:
+    if n_draws < LEAST_DRAWS:
         return f"{n_draws} draws a chain are too few to judge. {longer}"
-    worst, r_hat = _WORDS[table.r_hat.idxmax()], table.r_hat.max()
+    worst, r_hat = _in_words(table.r_hat.idxmax()), table.r_hat.max()
     if r_hat > 1.1:
         how = "each is stuck at its own value" if r_hat > 1e3 else f"R-hat {r_hat:.2f}"
         return (
@@ -91,10 +82,10 @@ def _problem(table: pd.DataFrame, n_chains: int, n_draws: int) -> str | None:
             f"The chains nearly agree, but R-hat for {worst} is {r_hat:.3f}, above "
             f"{HIGHEST_R_HAT}. Probabilities are rough. {longer}"
         )
-    if (ess := table.ess_bulk.min()) < (wanted := LEAST_ESS_A_CHAIN * max(n_chains, 2)):
+    if (ess := table.ess_bulk.min()) < (wanted := least_ess(n_chains)):
         return (
             f"The chains agree, but hold only {ess:.0f} effective draws of "
-            f"{_WORDS[table.ess_bulk.idxmin()]}, where {wanted} are advised. {longer}"
+            f"{_in_words(table.ess_bulk.idxmin())}, where {wanted} are advised. {longer}"
         )
     return None
 
@@ -102,7 +93,7 @@ def _problem(table: pd.DataFrame, n_chains: int, n_draws: int) -> str | None:
 def _untested_stillness(table: pd.DataFrame, post: Posterior) -> str | None:
     """Chains that never move agree perfectly, which means something only if they were pushed."""
     proposals = post.split_merges * post.n_clusters.size
-    if (table.note != "constant").any() or proposals >= _LEAST_PROPOSALS:
+    if (table.note[["n_clusters", "entropy"]] != "constant").any() or proposals >= _LEAST_PROPOSALS:
         return None
     return (
         "No chain left its start, and too few splits and merges were proposed to tell certainty "

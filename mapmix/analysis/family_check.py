@@ -15,7 +15,7 @@ import numpy as np
 
 from mapmix.arrays import Bools, Floats
 from mapmix.data.reading import as_table
-from mapmix.inference.mcmc.learning import fitted_to
+from mapmix.inference.mcmc.pilot import fitted_to
 from mapmix.inference.state.clusters import UNASSIGNED
 from mapmix.inference.state.partition import Partition
 from mapmix.models.component import Component

@@ -1,6 +1,6 @@
 """Rows that repeat. Copies are no evidence of a cluster, but ties that come of rounding are.
 
-``without_copies`` finds the single rows that were entered again, for learning a prior.
+``copied_from`` finds the single rows that were entered again, which a sampler counts once.
 ``times_copied`` finds whether the table as a whole was, for counting its rows in a penalty.
 """
 
@@ -21,26 +21,31 @@ def equal_rows(values: Floats) -> tuple[Ints, Ints]:
     return order, np.flatnonzero(np.append(True, ~same.all(axis=1)))
 
 
-def without_copies(features: Floats) -> Ints:
-    """The rows to learn from: all but the repeats of a row that rounding cannot explain.
+def copied_from(X: Floats, least: float) -> Ints:
+    """For each row, the first equal one if it is a copy, or else itself.
 
-    A row entered twice would teach that clusters can be points. On a grid, though, equal rows are
-    natural and have neighbours, so a row counts at most once more than all its neighbours together.
+    On a grid, equal rows are natural and have neighbours, so a row counts at most once more than
+    all its neighbours together. Fewer than ``least`` copies in all are not reported.
     """
-    scales = column_scales(features)
-    if (scales.ties == 1).any():
-        return np.arange(len(features))
+    source, (order, starts) = np.arange(len(X)), equal_rows(X)
+    if len(X) - len(starts) < max(least, 1):
+        return source
     from scipy.spatial import KDTree
 
-    in_steps = scales.standardise(features) / np.sqrt(4 * scales.least_variance)
-    order, starts = equal_rows(in_steps)
-    counts = np.diff(starts, append=len(order))
-    repeated, allowed = counts > 1, np.ones(len(counts))
+    scales, counts = column_scales(X), np.diff(starts, append=len(order))
+    in_steps, repeated, allowed = (
+        scales.standardise(X) / scales.step,
+        counts > 1,
+        np.ones(len(counts)),
+    )
     rows = in_steps[order[starts[repeated]]]
     near = KDTree(in_steps).query_ball_point(rows, 1.5, p=np.inf, return_length=True)
     allowed[repeated] += near - counts[repeated]
-    earlier_copies = np.arange(len(order)) - np.repeat(starts, counts)
-    return np.sort(order[earlier_copies < np.repeat(allowed, counts)])
+    firsts = np.repeat(starts, counts)
+    is_copy = source - firsts >= np.repeat(allowed, counts)
+    if is_copy.sum() >= least:
+        source[order[is_copy]] = order[firsts[is_copy]]
+    return source
 
 
 def times_copied(weights: Floats, n_levels: Floats) -> float:

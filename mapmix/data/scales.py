@@ -1,45 +1,39 @@
-"""Each column's location, scale and resolution, from which the Normal priors are learned.
-
-Rounded values tie, and a Gaussian can reward a tie without limit by shrinking onto it. The floors
-here keep the density of a cluster of tied rows below 1 / h, for a column rounded in steps of h.
-"""
+"""Each column's location, scale and resolution, which place the Normal hyperpriors."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Floats
+from mapmix.data.steps import recording_step
 from mapmix.data.table import LARGEST_VALUE
+
+_FINEST_STEP = 1e-6  # of a column's spread; finer differences are lost in a covariance matrix
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnScales:
-    """The floors are in standardised units, (x - centre) / spread."""
-
     centre: Floats  # a winsorised mean
     spread: Floats  # a winsorised standard deviation
-    least_variance: Floats  # (h / 2)^2
+    step: Floats  # of recording, in spreads
     ties: Floats  # the most rows that share a value
 
     @property
-    def least_squares(self) -> Floats:
-        """What rounding hides from the largest set of ties: h^2 / 12 a row."""
-        return self.ties * self.least_variance / 3
+    def floor(self) -> Floats:
+        """The least variance, in spreads squared, that is worth having.
+
+        A Gaussian can reward a tie without limit by shrinking onto it. At h^2 / (2 pi), for a step
+        h, its density reaches 1 / h and so gives the tied value a probability of 1.
+        """
+        return self.step**2 / (2 * np.pi)
 
     def standardise(self, X: Floats) -> Floats:
         return (X - self.centre) / self.spread
 
-    def typical_variance(self, squares: Floats, freedom: Floats) -> Floats:
-        """The geometric mean of the clusters' variances, from (cluster, column) sums of squares.
-
-        The whole table's variance, 1, counts as one more row, and so serves when there are none.
-        """
-        variances = squares / np.maximum(freedom, 1)[:, None] + self.least_variance + 1e-12
-        return np.asarray(np.exp(freedom @ np.log(variances) / (freedom.sum() + 1)))
-
 
 def column_scales(X: Floats) -> ColumnScales:
-    return ColumnScales(*np.array([_one_column(column) for column in X.T]).T)
+    """Missing cells play no part."""
+    return ColumnScales(*np.array([_one_column(column[~np.isnan(column)]) for column in X.T]).T)
 
 
 def _one_column(column: Floats) -> tuple[float, float, float, float]:
@@ -53,14 +47,5 @@ def _one_column(column: Floats) -> tuple[float, float, float, float]:
         trimmed = min(-(-len(values) // 50), (len(values) - 2) // 2)
         offsets = np.clip(column, values[trimmed], values[-1 - trimmed]) - values[trimmed]
         centre, spread = values[trimmed] + offsets.mean(), offsets.std()
-        step = _usual_step(values, counts) / spread
-    return centre, spread, step**2 / 4, float(counts.max())
-
-
-def _usual_step(values: Floats, counts: Ints) -> float:
-    """The median gap between values. A few untied ones, such as imputations, do not hide a grid."""
-    tied = counts > 1
-    if tied.sum() > 1 and counts[tied].sum() > counts.sum() / 2:
-        values = values[tied]
-    gaps = np.diff(values)
-    return float(np.partition(gaps, (len(gaps) - 1) // 2)[(len(gaps) - 1) // 2])
+        step = max(recording_step(column) / spread, _FINEST_STEP)
+    return centre, spread, step, float(counts.max())

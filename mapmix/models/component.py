@@ -2,11 +2,11 @@
 
 A component is a conjugate pair: rows x ~ h(x) exp(T(x)'eta - B(eta)), and a prior on eta that can
 be integrated out. A family is a frozen dataclass whose fields are the prior's hyperparameters, with
-None for those to be learned. It answers five questions:
+None for those to be sampled. It answers five questions:
 
 score      ``log_marginals``: log f_k of each cluster, in closed form
 move       ``encode``: the compiled ``Kernel``, which adds a row, removes one, and predicts
-learn      ``learner``: the hyperparameters that suit a given partition
+learn      ``hypermodel``: priors on the hyperparameters left out, and a step that draws them
 separate   ``features``, ``curvatures`` and ``expected_log_likelihood``: the geometry of T
 simulate   ``draw_parameters``: the clusters' own densities, drawn from their posterior
 
@@ -14,9 +14,8 @@ Here X is always float64 of shape (row, column), and labels number the clusters 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from mapmix.data.levels import Levels
 from mapmix.data.table import Table
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
+from mapmix.models.hyperpriors import Hypermodel, Values
 
 # A kernel answers NaN when leaving a row out would shrink a sum by more than this factor.
 CANCELLATION = 1e-6
@@ -77,36 +77,36 @@ class Densities(Protocol):
         """A row from each labelled cluster. Cells of ``given`` that are not NaN are conditions."""
 
 
-class Structured(Protocol):
-    """A family with an integer structure, such as a partition of the columns, that can be drawn."""
-
-    @property
-    def structure(self) -> Ints: ...
-
-    def with_structure(self, structure: Ints) -> "Component": ...
-
-    def draw_structure(self, X: Floats, labels: Ints, rng: np.random.Generator) -> Ints:
-        """A Markov step that leaves the structure's posterior, given the partition, unchanged."""
-
-
-class Learned(NamedTuple):
-    component: "Component"
-    log_hyperprior: float  # the penalty paid for these values, so that two fits compare
-
-
-Learner = Callable[[Ints], Learned]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Component(ABC):
+    _MATRICES: ClassVar[tuple[str, ...]] = ()  # fields in which a vector stands for a diagonal
+    is_draw: ClassVar[bool] = False  # true of what ``with_values`` makes, which is used briefly
+
     @property
     def hyperparameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def left_out(self) -> tuple[str, ...]:
-        """The names of the hyperparameters still to be learned."""
+        """The names of the hyperparameters that have no value."""
         return tuple(name for name, value in self.hyperparameters.items() if value is None)
+
+    @property
+    def fits_variances(self) -> bool:
+        """Whether a variance is left out, and so could shrink onto rows that are equal."""
+        return False
+
+    def with_values(self, values: Values) -> Self:
+        """With some fields set to a draw, at the table's full width. Quick, and so unchecked."""
+        drawn = object.__new__(type(self))
+        vars(drawn).update(self.hyperparameters, is_draw=True)
+        for name, value in values.items():
+            is_diagonal = name in self._MATRICES and np.ndim(value) == 1
+            vars(drawn)[name] = np.diag(value) if is_diagonal else value
+        return drawn
+
+    def checked(self) -> Self:
+        return replace(self)
 
     def filled_from(self, other: "Component") -> Self:
         """This prior, with what it leaves out taken from another of its family."""
@@ -148,9 +148,9 @@ class Component(ABC):
         density = self.draw_parameters(X, together, 1, np.random.default_rng(0))
         return np.asarray(density.log_density(X)[:, 0] - self.encode(X).log_base)
 
-    @abstractmethod
-    def learner(self, X: Floats) -> Learner:
-        """A function from a partition of X to this prior, with what was left out fitted to it."""
+    def hypermodel(self, X: Floats) -> Hypermodel:
+        """Hyperpriors for whatever is left out, placed by X. Its NaN cells play no part."""
+        raise ValueError(f"{type(self).__name__} needs values for {', '.join(self.left_out)}")
 
     def features(self, X: Floats) -> Floats:
         """The terms of which T(x) is a linear or quadratic function."""
@@ -175,11 +175,6 @@ class Component(ABC):
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
     ) -> Densities:
         """A posterior draw for each cluster; for one with no rows, a draw from the prior."""
-
-    @property
-    def samples_structure(self) -> bool:
-        """Whether chains should draw a discrete structure too, through ``Structured``."""
-        return False
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and _plain(self) == _plain(other)

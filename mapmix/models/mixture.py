@@ -9,7 +9,10 @@ from mapmix.data.prepared import PreparedTable, prepare_table
 from mapmix.data.table import Table
 from mapmix.models.component import Component
 from mapmix.models.families.gaussian.normal_inverse_wishart import NormalInverseWishart
+from mapmix.models.hyperpriors import Values
 from mapmix.models.priors.partition_priors import CRP, PartitionPrior
+
+_PRIOR = "partition_prior_"
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,18 @@ class Mixture:
     def for_table(self, table: Table) -> "Mixture":
         """This model, checked against the table and with its values at the table's full width."""
         return replace(self, component=self.component.for_table(table))
+
+    def with_values(self, values: Values) -> "Mixture":
+        """As the component's, except that "partition_prior_alpha" and the like go to the prior."""
+        of_prior = {k.removeprefix(_PRIOR): float(v) for k, v in values.items() if _PRIOR in k}
+        own = {name: value for name, value in values.items() if _PRIOR not in name}
+        prior = replace(self.partition_prior, **of_prior) if of_prior else self.partition_prior
+        return Mixture(self.component.with_values(own) if own else self.component, prior)
+
+    def filled_with(self, values: Values) -> "Mixture":
+        """``with_values``, checked, for a model that is to last."""
+        model = self.with_values(values)
+        return replace(model, component=model.component.checked())
 
     def require_hyperparameters(self) -> None:
         if left_out := self.component.left_out:

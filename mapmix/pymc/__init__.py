@@ -21,7 +21,7 @@ import pymc as pm
 import mapmix
 from mapmix.arrays import Seed
 from mapmix.data.reading import as_table
-from mapmix.inference.mcmc.learning import prepare
+from mapmix.inference.mcmc.pilot import pilot_fit
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
 from mapmix.models.priors.partition_priors import PartitionPrior
@@ -52,7 +52,7 @@ def to_pymc(X: Any, model: Mixture | Component | None = None, seed: Seed = None)
     """
     table = as_table(X, as_mixture(model))
     model = as_mixture(model).for_table(table)
-    model, starts = prepare(table.values, model, generator(seed))
+    _, model, *starts = pilot_fit(table.values, model, generator(seed))
     n_rows = len(table.values)
     with pm.Model(coords={"row": range(n_rows), "column": table.columns}, model=None) as built:
         prior = model.partition_prior

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pymc.sampling import mcmc
 
-from mapmix.inference.mcmc.chain import QUANTITIES
+from mapmix.inference.mcmc.sweeps import QUANTITIES
 from mapmix.pymc.partitions import PartitionRV
 
 

@@ -9,9 +9,9 @@ from pymc.util import get_random_generator, get_value_vars_from_user_vars
 
 from mapmix.arrays import Ints
 from mapmix.data.labels import as_labels
-from mapmix.inference.mcmc.chain import QUANTITIES, run_sweeps
-from mapmix.inference.mcmc.learning import prepare
+from mapmix.inference.mcmc.pilot import pilot_fit
 from mapmix.inference.mcmc.sampling import MOVES
+from mapmix.inference.mcmc.sweeps import QUANTITIES, run_sweeps
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
 from mapmix.pymc.conditional import Conditional
@@ -98,7 +98,7 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
         if labels.any():
             return labels
         table, model = self.conditional.at(self.evaluate(point))
-        return prepare(table.values, model, self.rng).starts[0]
+        return pilot_fit(table.values, model, self.rng).labels
 
     def _sweep(self, point: dict[str, Any], sweeps: int) -> Any:
         values, labels = self.evaluate(point), point[self.vars[0].name]

@@ -75,6 +75,19 @@ def _prepare_the_completed_table(fields: Fields) -> None:
     fields.update(data=data, best_visited=replace(fields["best_visited"], data=data))
 
 
+@_step(2, "Posterior")
+def _name_the_latent_parts(fields: Fields) -> None:
+    """Format 1 held the missing cells and then any blocks in one vector, and drew nothing else."""
+    n_cells, model = len(fields["imputed"]), fields["model"]
+    for name in ("latent", "last_latent"):
+        cells, blocks = np.split(fields[name], [n_cells], axis=-1)
+        parts = {"cells": cells, "blocks": blocks.astype(np.int64)}
+        fields[name] = {key: part for key, part in parts.items() if part.shape[-1]}
+    if "blocks" in fields["latent"]:
+        model = replace(model, component=replace(model.component, blocks=None))
+    fields["stated"] = model
+
+
 @_step(2, "Clustering")
 def _join_the_parts_of_the_table(fields: Fields) -> None:
     """Format 1 did not save the cells that were set aside, so they come back as missing."""

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
 from mapmix.data.reading import as_table
-from mapmix.inference.mcmc.learning import fitted_to
+from mapmix.inference.mcmc.pilot import fitted_to
 from mapmix.inference.state.partition import Partition
 from mapmix.models.component import CANCELLATION
 

@@ -10,7 +10,7 @@ from scipy import special
 from mapmix.analysis.partitions.draws import as_draws
 from mapmix.arrays import Floats, Ints, Seed
 from mapmix.data.prepared import PreparedTable
-from mapmix.inference.mcmc.preparing import learn
+from mapmix.inference.mcmc.pilot import learn
 from mapmix.inference.results import Estimate, Result
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component

@@ -64,7 +64,7 @@ class Fit:
         labels, partition = np.full(self.n_rows + len(further), UNASSIGNED), None
         for draw in draws:
             labels[: self.n_rows] = self.labels(draw)
-            if partition is None or self.posterior.latent.size:
+            if partition is None or self.posterior.latent:
                 state, n_rows = self.state(draw), self.n_rows + (new_rows is not None)
                 partition = Partition(np.vstack([state.X, further]), state.model, labels, n_rows)
             else:

@@ -29,7 +29,7 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.labels import NO_CLUSTER, as_labels
 from mapmix.data.prepared import PreparedTable, prepare_table
 from mapmix.data.reading import as_table
-from mapmix.inference.mcmc.learning import fitted_to
+from mapmix.inference.mcmc.pilot import fitted_to
 from mapmix.inference.results import data_of, mixture_of
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.component import Component

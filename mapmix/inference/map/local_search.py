@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapmix.arrays import Bools, Floats, Ints
+from mapmix.arrays import Floats, Ints
 from mapmix.data.labels import as_labels
 from mapmix.inference.map.exchange import exchange
-from mapmix.inference.mcmc.chain import Moves, run_sweeps
+from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.state.climbing import LEAST_GAIN, climb
-from mapmix.inference.state.clusters import N_PACKS, UNASSIGNED
-from mapmix.inference.state.cuts import cut_scores
+from mapmix.inference.state.clusters import UNASSIGNED
 from mapmix.inference.state.partition import Partition
-from mapmix.models.algebra import NUMPY, cluster_rows
+from mapmix.inference.state.splitting import scaled_features, split_where_better, two_means
 from mapmix.models.mixture import Mixture
 
 _HOTTEST, _COLDEST = 0.4, 3.0  # powers of the posterior
@@ -51,7 +50,9 @@ class LocalSearch:
             climb(self.partition, _PASSES_A_CLIMB)
             climbed = self.partition.log_joint != before
             exchanged = exchange(self.partition, self.X, self.features, self.rng)
-            if not (self.split_where_better() or exchanged or climbed):
+            if not (
+                split_where_better(self.partition, self.features, self.rng) or exchanged or climbed
+            ):
                 break
             stalls += not self.partition.log_joint > before + LEAST_GAIN + 1e-13 * abs(before)
         return self._peak()
@@ -69,7 +70,7 @@ class LocalSearch:
             self._carve,
             self._dissolve_and_halve,
         )
-        work, scaled = self._work_of_a_perturbation(), self._scaled_features(start.labels)
+        work, scaled = self._work_of_a_perturbation(), scaled_features(self.features, start.labels)
         n_perturbations = int(effort * min(2e7 + 6e5 * len(self.X), 1e9) / work)
         patience = effort * max(3e7 / work, 15.0 + int(start.labels.max()))
         best = current = start
@@ -92,21 +93,12 @@ class LocalSearch:
 
     def _work_of_a_perturbation(self) -> float:
         """Roughly in nanoseconds. Counting work, not time, keeps a seeded search repeatable."""
-        clusters = self.partition.clusters
-        one_pass = len(self.X) * clusters.counts[N_PACKS] * (10 + len(clusters.empty) / 2)
+        one_pass = self.partition.n_packs * self.partition.work_of_a_pack
         merges = len(self.X) * self.partition.n_clusters**2 / 2
         return float(3e5 + 30 * one_pass + merges)
 
     def _peak(self) -> Peak:
         return Peak(self.partition.log_joint, self.partition.labels)
-
-    def _scaled_features(self, labels: Ints) -> Floats:
-        """In units of the spread within clusters. Distances only propose; the score decides."""
-        centred = self.features - self.features[0]
-        means = NUMPY.sums(centred, labels) / NUMPY.sizes(labels)[:, None]
-        spreads = np.abs(centred - means[labels]).mean(axis=0)
-        spreads += 1e-3 * np.abs(centred).mean(axis=0)
-        return np.asarray(centred / np.where(spreads > 0, spreads, 1.0))
 
     def _anneal(self, labels: Ints, scaled: Floats) -> Ints:
         """Sample for a while, heat, then cool. One time in four, start afresh."""
@@ -133,7 +125,7 @@ class LocalSearch:
         """Split the cluster of a random row, whether or not that gains at once."""
         rows = np.flatnonzero(labels == self.rng.choice(labels))
         labels = labels.copy()
-        labels[rows[_two_means(scaled[rows], self.rng) > 0]] = labels.max() + 1
+        labels[rows[two_means(scaled[rows], self.rng) > 0]] = labels.max() + 1
         return as_labels(labels)
 
     def _dissolve_and_halve(self, labels: Ints, scaled: Floats) -> Ints:
@@ -146,36 +138,3 @@ class LocalSearch:
         labels = labels.copy()
         labels[np.argpartition(distances, size - 1)[:size]] = labels.max() + 1
         return as_labels(labels)
-
-    def split_where_better(self) -> bool:
-        labels = self.partition.labels
-        scaled, members = (
-            self._scaled_features(labels),
-            cluster_rows(np.arange(len(labels)), labels),
-        )
-        counts = np.arange(len(members), min(2 * len(members), len(labels)) + 1)
-        log_v, opened = self.partition.model.partition_prior.log_v(len(labels), counts), 0
-        for rows in (rows for rows in members if len(rows) > 1):
-            ordered = rows[np.argsort(_two_means(scaled[rows], self.rng))]
-            scores = cut_scores(self.partition, ordered)
-            cut = 1 + np.argmax(scores[1:-1])
-            gain = scores[cut] - scores[0] + log_v[opened + 1] - log_v[opened]
-            if gain > LEAST_GAIN + 1e-13 * abs(scores[0]):
-                labels[ordered[cut:]] = len(members) + opened
-                opened += 1
-        if opened:
-            self.partition.assign(labels)
-        return opened > 0
-
-
-def _two_means(points: Floats, rng: np.random.Generator) -> Floats:
-    """Each point's position across the boundary that a few steps of 2-means find."""
-    centred = points - points.mean(axis=0)
-    positions = centred @ rng.choice(centred)
-    for _ in range(5):
-        beyond: Bools = positions > 0
-        if beyond.all() or not beyond.any():
-            break
-        first, second = beyond @ centred / beyond.sum(), ~beyond @ centred / (~beyond).sum()
-        positions = centred @ (first - second) - (first @ first - second @ second) / 2
-    return np.asarray(positions)

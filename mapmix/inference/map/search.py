@@ -10,8 +10,8 @@ from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.table import Table
 from mapmix.inference.map.local_search import LocalSearch
+from mapmix.inference.mcmc.pilot import check_columns_have_values, pilot_fit
 from mapmix.inference.mcmc.posterior import Posterior
-from mapmix.inference.mcmc.preparing import prepare_incomplete
 from mapmix.inference.results import Estimate, data_of, mixture_of, result_of
 from mapmix.inference.state.clusters import UNASSIGNED
 from mapmix.models.arguments import positive
@@ -81,8 +81,9 @@ def find_map(
     table, model = _table_and_model(X, model, start)
     starts = [] if start is None else [as_labels(table.to_used_rows(start), len(table.values))]
     if model.component.left_out or not starts or np.isnan(table.values).any():
-        completed, (model, found) = prepare_incomplete(table, model, rng)
-        table, starts = replace(table, values=completed), starts + found
+        check_columns_have_values(table)
+        completed, model, found = pilot_fit(table.values, model, rng)
+        table, starts = replace(table, values=completed), [*starts, found]
     baseline = _score_of_start(table, model, starts[0], result_of(start))
     labels, _ = _search(table.values, model, starts, rng, effort)
     # The search never descends, so only rounding could put its score below the start's.

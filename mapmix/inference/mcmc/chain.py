@@ -1,124 +1,87 @@
-"""One Markov chain over partitions: the moves of a sweep, and the record of each."""
+"""One Markov chain: sweeps over the partition, and between them, the other latent parts."""
 
-import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
-from mapmix.compiled.elementary import log
-from mapmix.compiled.jit import compiled, inner
-from mapmix.compiled.lanes import WIDTH, cumulative, largest, maximum
-from mapmix.compiled.reference import by_reference
-from mapmix.inference.mcmc import gibbs
-from mapmix.inference.mcmc.split_merge import split_or_merge
-from mapmix.inference.state.clusters import (
-    N_CLUSTERS,
-    N_PACKS,
-    SIZE,
-    Clusters,
-    has_room,
-    log_joint,
-    number_by_appearance,
-    pack_of,
-    refill,
-)
+from mapmix.inference.mcmc.latent import Latent, stacked
+from mapmix.inference.mcmc.sweeps import ACCEPTED, PROPOSED, Moves, run_sweeps
 from mapmix.inference.state.partition import Partition
+from mapmix.models.hyperpriors import Values
 
-REFILL_EVERY = 200  # sweeps; updates and downdates drift by about 1e-16 each
-QUANTITIES = ("n_clusters", "log_joint", "entropy", "largest_share")
-# Entries of a record's ``tally``.
-SWEEPS, STORED, PROPOSED, ACCEPTED = range(4)
-
-
-class Moves(NamedTuple):
-    """What one sweep consists of."""
-
-    gibbs: bool = True
-    split_merges: float = 0.0  # proposals, on average; a fraction is met by tossing a coin
-    inverse_temperature: float = 1.0  # Gibbs moves target the posterior to this power
+# A redraw costs as much as this many sweeps of a small table, and rebuilds the clusters of any.
+SWEEPS_A_REDRAW = 8
+_SWEEPS_AN_IMPUTATION = 4  # incomplete rows hardly move but when their cells are redrawn
 
 
-class Record(NamedTuple):
-    """What a run of sweeps leaves behind."""
-
-    quantities: Floats  # (sweep, QUANTITIES)
-    labels: Ints  # (stored sweep, row)
-    best_labels: Ints
-    best_log_joint: Floats  # one entry
-    tally: Ints
+class Best(NamedTuple):
+    log_joint: float
+    labels: Ints
+    parts: Values
 
 
-def run_sweeps(
-    partition: Partition,
-    moves: Moves,
-    n_sweeps: int,
-    rng: np.random.Generator,
-    *,
-    age: int = 0,
-    stored: Ints | None = None,
-) -> Record:
-    """Sweep, keeping the labels after each sweep numbered in ``stored``.
+class Stretch(NamedTuple):
+    """What a chain hands over after some draws."""
 
-    ``age`` counts the chain's earlier sweeps. With it, one long run and several short ones give
-    the same draws.
-    """
-    stored = np.empty(0, dtype=np.int64) if stored is None else stored
-    n_rows = len(partition.clusters.labels)
-    record = Record(
-        quantities=np.empty((n_sweeps, len(QUANTITIES))),
-        labels=np.empty((len(stored), n_rows), dtype=np.int64),
-        best_labels=np.empty(n_rows, dtype=np.int64),
-        best_log_joint=np.array([-np.inf]),
-        tally=np.zeros(4, dtype=np.int64),
-    )
-    moves = Moves(bool(moves.gibbs), float(moves.split_merges), float(moves.inverse_temperature))
-    partition.run(_sweep_and_record, moves, record, age, stored, rng)
-    return record
+    quantities: Floats  # (draw, QUANTITIES)
+    labels: Ints  # (stored draw, row)
+    latent: Values  # each part: (stored draw, ...)
+    best: Best  # of all its sweeps
+    proposed: int  # splits and merges
+    accepted: int
 
 
-@compiled
-def _sweep_and_record(
-    clusters: Clusters,
-    moves: Moves,
-    record: Record,
-    age: int,
-    stored: Ints,
-    rng: np.random.Generator,
-) -> bool:
-    clusters, record = by_reference(clusters), by_reference(record)
-    tally, most_splits = record.tally, math.ceil(moves.split_merges)
-    while tally[SWEEPS] < len(record.quantities):
-        if moves.gibbs:
-            if not gibbs.sweep(clusters, moves.inverse_temperature, most_splits, rng):
-                return False
-        elif not has_room(clusters, most_splits):
-            return False
-        for _ in range(int(moves.split_merges + rng.random())):
-            tally[PROPOSED] += 1
-            tally[ACCEPTED] += split_or_merge(clusters, rng)
-        if (age + tally[SWEEPS] + 1) % REFILL_EVERY == 0:
-            number_by_appearance(clusters, clusters.labels)  # closes gaps between slots
-            refill(clusters)
-        _record(clusters, record, stored)
-        tally[SWEEPS] += 1
-    return True
+@dataclass
+class Chain:
+    """Everything that a worker needs, so that it may be another process or machine."""
 
+    partition: Partition
+    latent: Latent
+    rng: np.random.Generator
+    age: int = 0  # in sweeps
 
-@inner
-def _record(clusters: Clusters, record: Record, stored: Ints) -> None:
-    tally, score = record.tally, log_joint(clusters)
-    entropy, largest_share = 0.0, 0.0
-    for pack in range(clusters.counts[N_PACKS]):
-        shares = pack_of(clusters, pack)[SIZE] / len(clusters.labels)
-        entropy -= cumulative(shares * log(maximum(shares, 1e-300)))[WIDTH - 1]
-        largest_share = max(largest_share, largest(shares))
-    values = (float(clusters.counts[N_CLUSTERS]), score, entropy, largest_share)
-    for column in range(len(values)):
-        record.quantities[tally[SWEEPS], column] = values[column]
-    if score > record.best_log_joint[0]:
-        record.best_log_joint[0] = score
-        number_by_appearance(clusters, record.best_labels)
-    if tally[STORED] < len(stored) and stored[tally[STORED]] == tally[SWEEPS]:
-        number_by_appearance(clusters, record.labels[tally[STORED]])
-        tally[STORED] += 1
+    @classmethod
+    def at(cls, latent: Latent, labels: Ints, rng: np.random.Generator) -> "Chain":
+        partition = Partition(latent.X, latent.model, labels)
+        if partition.log_joint == -np.inf:
+            raise ValueError(
+                f"start has {partition.n_clusters} clusters, more than the prior allows"
+            )
+        return cls(partition, latent, rng)
+
+    @property
+    def period(self) -> int:
+        """The sweeps between redraws of the latent parts; 0 if there are none."""
+        if len(self.latent.cells):
+            return _SWEEPS_AN_IMPUTATION
+        return SWEEPS_A_REDRAW if self.latent.values else 0
+
+    def advance(
+        self, moves: Moves, n_draws: int, stride: int, stored: Ints
+    ) -> tuple["Chain", Stretch]:
+        """Draw after every ``stride`` sweeps, keeping the labels of the draws in ``stored``."""
+        left, wanted, period = n_draws * stride, (stored + 1) * stride - 1, self.period
+        records, parts, stored_parts = [], self.latent.parts, []
+        best = Best(-np.inf, self.partition.clusters.labels, parts)
+        while left > 0:
+            if period and self.age % period == 0:
+                self.latent, labels = self.latent.redrawn(self.partition.labels, self.rng)
+                self.partition = Partition(self.latent.X, self.latent.model, labels)
+                parts = self.latent.parts
+            length = min(left, period - self.age % period) if period else left
+            now = wanted[: np.searchsorted(wanted, length)]
+            record = run_sweeps(self.partition, moves, length, self.rng, age=self.age, stored=now)
+            if record.best_log_joint[0] > best.log_joint:
+                best = Best(float(record.best_log_joint[0]), record.best_labels, parts)
+            records.append((record.quantities, record.labels, record.tally[None]))
+            stored_parts += [parts] * len(now) if parts else []
+            self.age, left, wanted = self.age + length, left - length, wanted[len(now) :] - length
+        quantities, labels, tallies = (
+            each[0] if len(each) == 1 else np.concatenate(each)
+            for each in zip(*records, strict=True)
+        )
+        latent, tally = stacked(stored_parts) if stored_parts else {}, tallies.sum(axis=0).tolist()
+        drawn = quantities[stride - 1 :: stride]
+        return self, Stretch(drawn, labels, latent, best, tally[PROPOSED], tally[ACCEPTED])

@@ -1,19 +1,27 @@
 """What the sampler returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
-from mapmix.inference.mcmc.latent import Latent
+from mapmix.inference.mcmc.chain import Best
+from mapmix.inference.mcmc.convergence import Mixing, mixing, monitored
+from mapmix.inference.mcmc.latent import CELLS, Latent, stacked, typical
+from mapmix.inference.mcmc.sweeps import QUANTITIES
 from mapmix.inference.results import Estimate, Result, result_of
+from mapmix.inference.state.partition import Partition
+from mapmix.models.hyperpriors import Values
 from mapmix.models.mixture import Mixture
 
 # Past this R-hat the chains are plainly in different places, whatever the run length.
 _PLAIN_DISAGREEMENT = 1.2
+_MOST_RESCORED, _CELLS_RESCORED = 4000, 20_000_000  # draws, and draws times cells
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,19 +33,26 @@ class Posterior(Result):
     labels
         (chain, stored draw, row), in a small integer type. Draws 0, thin, 2 thin, ... are stored.
     n_clusters, log_joint, entropy, largest_share
-        (chain, draw), for every draw. Entropy is that of the clusters' shares of the rows, in nats.
-    best_visited
-        The best-scoring partition after any sweep of any chain, tuning included.
+        (chain, draw), for every draw. The log joint is under the draw's own hyperparameters.
+        Entropy is that of the clusters' shares of the rows, in nats.
+    latent
+        Whatever else was drawn, by name, each of shape (chain, stored draw, ...): hyperparameters,
+        and the missing "cells". ``state`` gives the table and model that go with one draw.
     model
-        The model, with learned hyperparameters filled in.
+        One fixed prior: the hyperparameters that were drawn are at typical values of theirs.
+    best_visited
+        The best partition that the chains met, scored under ``model``.
     data
         The table. Its missing cells, which ``imputed`` lists as (row, column), are filled in to
         suit ``best_visited``; each draw has values of its own for them.
-    latent
-        (chain, stored draw, entry): the missing cells, then any structure that was sampled, such
-        as each column's block. ``state`` gives the table and model that go with one draw.
+    stated
+        The model as it was given; None if the draws come from another sampler.
+    originals
+        If many rows were copies, each row's position among those that the chains ran on.
     last_labels, last_latent
         Where each chain stopped, from which ``sample_more`` goes on.
+    stride, tune
+        The sweeps from one draw to the next, and those discarded before the first.
     moves, split_merges, acceptance
         The kind of sweep, its mean number of split-merge proposals, and the share accepted.
     """
@@ -51,32 +66,117 @@ class Posterior(Result):
     model: Mixture
     data: PreparedTable
     imputed: Ints
-    latent: Floats
-    last_labels: Ints
-    last_latent: Floats
-    thin: int
-    tune: int
-    moves: str
-    split_merges: float
-    acceptance: float
-    interrupted: bool
+    latent: Values
+    stated: Mixture | None = None
+    originals: Ints | None = None
+    last_labels: Ints = field(default_factory=lambda: np.empty((0, 0), np.int64))
+    last_latent: Values = field(default_factory=dict)
+    thin: int = 1
+    stride: int = 1
+    tune: int = 0
+    moves: str = "auto"
+    split_merges: float = 1.0
+    acceptance: float = np.nan
+    interrupted: bool = False
+
+    @classmethod
+    def from_draws(
+        cls, data: PreparedTable, model: Mixture, labels: NDArray[Any], latent: Values
+    ) -> "Posterior":
+        """Another sampler's draws on a complete table. ``latent`` sets fields of ``model``."""
+        labels = np.array([[as_labels(draw) for draw in chain] for chain in labels])
+        quantities = np.empty((len(QUANTITIES), *labels.shape[:2]))
+        for place in np.ndindex(labels.shape[:2]):
+            own = model.with_values({name: draws[place] for name, draws in latent.items()})
+            shares = np.bincount(labels[place]) / labels.shape[2]
+            score = Partition(data.values, own, labels[place]).log_joint
+            quantities[:, *place] = len(shares), score, -shares @ np.log(shares), shares.max()
+        top = np.unravel_index(quantities[1].argmax(), labels.shape[:2])
+        best = Best(quantities[1][top], labels[top], {})
+        small = labels.astype(np.min_scalar_type(-labels.max() - 1))
+        named = dict(zip(QUANTITIES, quantities, strict=True))
+        return cls.assembled(data, model, named, small, latent, best, np.random.default_rng(0))
+
+    @classmethod
+    def assembled(
+        cls,
+        data: PreparedTable,
+        model: Mixture,
+        quantities: dict[str, Floats],
+        labels: NDArray[Any],
+        latent: Values,
+        best: Best,
+        rng: np.random.Generator,
+        **details: Any,
+    ) -> "Posterior":
+        """Fix the hyperparameters at typical values, and find the best partition under those."""
+        imputed, scores = (
+            details.pop("imputed", np.empty((0, 2), np.int64)),
+            quantities["log_joint"],
+        )
+        best_labels, best_score = best.labels, best.log_joint
+        if latent.keys() - {CELLS}:
+            # Chains that disagree have no typical value in common, so the best one speaks for all.
+            chain = int(scores.mean(axis=1).argmax()) if scores.size else None
+            own = (
+                stacked([best.parts]) if chain is None else {k: v[chain] for k, v in latent.items()}
+            )
+            model = model.filled_with(typical(own))
+            stored_scores = scores[:, :: details.get("thin", 1)]
+            best_labels = _best_under(model, data.values, best_labels, labels, stored_scores)
+        if latent:
+            state, best_labels = Latent(data.values, model, imputed).most_probable(best_labels, rng)
+            data = replace(data, values=state.X)
+            best_score = Partition(data.values, model, best_labels).log_joint
+        return cls(
+            labels=labels,
+            n_clusters=quantities["n_clusters"].astype(np.int64),
+            log_joint=scores,
+            entropy=quantities["entropy"],
+            largest_share=quantities["largest_share"],
+            best_visited=Estimate(best_labels, best_score, model, data=data),
+            model=model,
+            data=data,
+            imputed=imputed,
+            latent=latent,
+            **details,
+        )
 
     def row_labels(self) -> Ints:
         return self.best_visited.labels
 
     @property
-    def structures(self) -> Ints:
-        """(chain, stored draw, entry): the sampled structure. There may be no entries."""
-        return self.latent[..., len(self.imputed) :].astype(np.int64)
-
-    @property
-    def best_state(self) -> Latent:
-        has_structure = self.latent.shape[-1] > len(self.imputed)
-        return Latent(self.data.values, self.model, self.imputed, has_structure)
+    def hyperparameters(self) -> Values:
+        """The draws of those that were sampled, by name: (chain, stored draw, ...)."""
+        return {name: draws for name, draws in self.latent.items() if name != CELLS}
 
     def state(self, chain: int, stored_draw: int) -> Latent:
         """One draw's completed table ``.X`` and its ``.model``."""
-        return self.best_state.at(self.latent[chain, stored_draw])
+        parts = {name: draws[chain, stored_draw] for name, draws in self.latent.items()}
+        return Latent(self.data.values, self.model, self.imputed).at(parts)
+
+    @cached_property
+    def mixing(self) -> dict[str, Mixing]:
+        """R-hat and the effective sample size of each quantity that ``mm.diagnose`` looks at."""
+        return {name: mixing(draws) for name, draws in self.monitored.items()}
+
+    @property
+    def monitored(self) -> dict[str, Floats]:
+        return dict(monitored({name: getattr(self, name) for name in QUANTITIES}, self.latent))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the draws should know, in plain words."""
+        notes = ["Interrupted: these are the draws made so far."] if self.interrupted else []
+        if self.originals is not None:
+            copies = len(self.originals) - self.originals.max() - 1
+            notes.append(f"Copies of other rows ({copies:,}) were counted once, and go with those.")
+        failing = {k: v for k, v in self.mixing.items() if not v.passes(len(self.n_clusters))}
+        if warning := self.warning:
+            notes.append(f"Not converged. {warning}")
+        elif failing:
+            notes.append("Not converged, so probabilities are rough: mm.diagnose says why.")
+        return tuple(notes)
 
     @property
     def warning(self) -> str | None:
@@ -101,13 +201,21 @@ class Posterior(Result):
         lines = [f"Posterior: {chains} chain(s) x {draws} draws; {rows} rows x {columns} column(s)"]
         if draws:
             low, high = np.quantile(self.n_clusters, [0.05, 0.95], method="nearest")
-            lines.append(f"  clusters: mean {self.n_clusters.mean():.2f}, 90% in {low} to {high}")
-        lines.append(f"  best visited: {self.best_visited!r}")
-        if self.interrupted:
-            lines.append("  Interrupted: these are the draws made so far.")
-        if warning := self.warning:
-            lines.append(f"  {warning}")
-        return "\n".join(lines)
+            lines.append(f"clusters: mean {self.n_clusters.mean():.2f}, 90% in {low} to {high}")
+        return "\n  ".join([*lines, f"best visited: {self.best_visited!r}", *self.notes])
+
+
+def _best_under(model: Mixture, X: Floats, best: Ints, draws: NDArray[Any], scores: Floats) -> Ints:
+    """Of ``best`` and the stored draws; only the highest-scoring, if they are many and large."""
+    count = int(np.clip(_CELLS_RESCORED // X.size, 8, _MOST_RESCORED))
+    highest = np.unravel_index(np.argsort(-scores, axis=None)[:count], scores.shape)
+    partition = Partition(X, model, best)
+    top = partition.log_joint
+    for labels in draws[highest]:
+        partition.assign(labels.astype(np.int64))
+        if partition.log_joint > top:
+            best, top = partition.labels, partition.log_joint
+    return best
 
 
 class HoldsPosterior(Result):

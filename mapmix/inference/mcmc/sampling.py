@@ -1,24 +1,26 @@
-"""Draw partitions from the posterior."""
+"""Draw partitions from the posterior, along with any hyperparameters that were left out."""
 
 import warnings
 from dataclasses import replace
-from itertools import cycle
 from typing import Any
 
+import joblib
 import numpy as np
 
-from mapmix.arrays import Ints, Seed
+from mapmix.arrays import Seed
 from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
-from mapmix.inference.mcmc.chain import QUANTITIES, Moves
-from mapmix.inference.mcmc.latent import Latent
+from mapmix.inference.mcmc import run_length
+from mapmix.inference.mcmc.chain import Best, Chain
+from mapmix.inference.mcmc.copies import Originals
+from mapmix.inference.mcmc.latent import Latent, stacked
+from mapmix.inference.mcmc.pilot import check_columns_have_values, find_start, start_from, unfitted
 from mapmix.inference.mcmc.posterior import Posterior, posterior_of
-from mapmix.inference.mcmc.preparing import prepare_incomplete
-from mapmix.inference.mcmc.runner import Chain, Runner
-from mapmix.inference.mcmc.store import Best, Draws
+from mapmix.inference.mcmc.runner import Runner
+from mapmix.inference.mcmc.starts import recipes_for
+from mapmix.inference.mcmc.store import Store
+from mapmix.inference.mcmc.sweeps import QUANTITIES, Moves
 from mapmix.inference.progress import progress_bar
-from mapmix.inference.results import Estimate
-from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, table_and_model
@@ -59,21 +61,23 @@ def sample(
     ----------
     X
         An array or a data frame, with a row for each observation. NaN cells are taken to be
-        missing at random, and are drawn along with the partition. Where a covariance is to be
-        learned, constant and linearly dependent columns are set aside.
+        missing at random, and are drawn along with the partition. Where a covariance is left out,
+        constant and linearly dependent columns are set aside.
     model
-        Hyperparameters that it leaves out are learned first, then held fixed.
-    draws, tune
-        Sweeps a chain, kept and discarded. The default is 4,000 and 800, falling to 250 and 50
-        for large tables, and at most 1,000 and 200 when missing cells or blocks are drawn too.
+        Hyperparameters that it leaves out get hyperpriors, and are drawn too. To hold them fixed,
+        pass ``mm.learn(X, model)``.
+    draws
+        Sweeps to keep from each chain. By default the run goes on until ``mm.diagnose`` passes or
+        a budget of work is spent, and a draw is kept after every ``.stride`` sweeps.
+    tune
+        Sweeps to discard first: by default 800, falling to 50 for large tables.
     n_jobs
         Threads; -1 is one a core. A seed gives the same draws whatever this is.
     moves
         "auto" mixes Gibbs sweeps with split-merge moves. "gibbs" is plain algorithm 3, and
         "split-merge" makes no other move.
     start
-        Labels from which every chain starts. By default they share out the best partitions that
-        a search finds; with ``tune=0`` and nothing to learn, that search is a very short one.
+        Labels from which every chain starts. By default each makes a short search of its own.
     label_budget
         Bytes for stored labels, 256 MiB by default; past it they are thinned.
 
@@ -81,27 +85,34 @@ def sample(
     --------
     >>> import mapmix as mm
     >>> post = mm.sample(mm.datasets.load("faithful"), draws=200, seed=1)
-    >>> post.labels.shape
-    (4, 200, 272)
+    >>> post.labels.shape, post.latent["sigma0"].shape
+    ((4, 200, 272), (4, 200, 2))
     """
     table, model = table_and_model(X, model)
-    is_slow = model.component.samples_structure or np.isnan(table.values).any()
-    usual = int(np.clip(40_000_000 // table.values.size, 250, 1000 if is_slow else 4000))
-    draws = usual if draws is None else whole_number("draws", draws)
+    check_columns_have_values(table)
+    usual = run_length.usual_sweeps(table.values)
+    n_draws = usual if draws is None else whole_number("draws", draws)
     tune = usual // 5 if tune is None else whole_number("tune", tune, least=0)
-    _check_run(chains, draws, label_budget, n_jobs)
+    _check_run(chains, n_draws, label_budget, n_jobs)
     if moves not in MOVES:
         raise ValueError(f"moves must be one of {', '.join(map(repr, MOVES))}, not {moves!r}")
-    starting_rng, *rngs = streams(seed, 1 + chains)
-    latent, starts = _starting_points(table, model, start, tune == 0, starting_rng)
-    running = [_new_chain(latent, *each) for each in zip(cycle(starts), rngs)]
-    store = Draws((chains, draws, len(table.values)), len(latent.vector), label_budget)
-    with progress_bar("Sampling", tune + draws, progress) as report:
-        runner = Runner(running, store, n_jobs, report)
-        with runner.running():
-            runner.sweep(_mix(moves, store), tune, keep=False)
-            runner.sweep(mix := _mix(moves, store), draws, keep=True)
-    return _collect(runner, table, tune, moves, mix, starting_rng)
+    originals, (rng, *rngs) = Originals.of(table.values, model), streams(seed, 1 + chains)
+    latent = unfitted(originals.rows(table.values), model)
+    if start is None:
+        running = _piloted(latent, rngs, tune > 0, n_jobs, progress)
+    else:
+        labels = as_labels(originals.rows(as_labels(table.to_used_rows(start), len(table.values))))
+        running = [Chain.at(*start_from(latent, labels, each)[:2], each) for each in rngs]
+    stride = run_length.first_stride(usual, running[0].period) if draws is None else 1
+    store = Store((chains, n_draws // stride, len(latent.X)), running[0].latent.parts, label_budget)
+    runner = Runner(running, store, stride, n_jobs, progress)
+    with runner.running():
+        runner.tune(_mix(moves, store), tune)
+        runner.draw(mix := _mix(moves, store), n_draws // stride)
+        while draws is None and not runner.interrupted and run_length.should_double(runner, mix):
+            run_length.double(runner, mix := _mix(moves, runner.store))
+    tune = runner.sweeps - runner.store.done * runner.stride
+    return _collect(runner, table, model, originals, tune, moves, mix, rng)
 
 
 def sample_more(
@@ -115,30 +126,57 @@ def sample_more(
 ) -> Posterior:
     """Continue every chain, by default for as long again. The result has the old draws too."""
     post = posterior_of(post)
+    if post.stated is None:
+        raise ValueError("these draws came from another sampler; continue them there")
     chains, done = post.n_clusters.shape
     draws = max(done, 1) if draws is None else whole_number("draws", draws)
     _check_run(chains, done + draws, label_budget, n_jobs)
-    n_latent = post.latent.shape[-1]
-    store = Draws((chains, done + draws, len(post.data.values)), n_latent, label_budget, post.thin)
-    quantities = np.stack([getattr(post, name) for name in QUANTITIES], axis=-1)
-    for chain in range(chains):
-        store.write(chain, 0, quantities[chain], post.labels[chain], post.latent[chain], post.thin)
-    best = post.best_state
-    store.done = done
-    best_labels = post.data.to_used_rows(post.best_visited)
-    store.best = Best((post.best_visited.log_joint, 1), best_labels, best.vector)
+    originals, table = Originals(post.originals), replace(post.data, values=post.data.values.copy())
+    table.values[*post.imputed.T] = np.nan
+    latent = unfitted(originals.rows(table.values), post.stated)
     # Mixing in the run's length keeps a reused seed from replaying the earlier random numbers.
     rng = np.random.default_rng([generator(seed).integers(2**63), done])
-    last = zip(map(best.at, post.last_latent), post.last_labels, rng.spawn(chains), strict=True)
+    running = [
+        Chain.at(latent.resumed({k: v[chain] for k, v in post.last_latent.items()}), labels, own)
+        for chain, (labels, own) in enumerate(zip(post.last_labels, rng.spawn(chains), strict=True))
+    ]
+    parts = running[0].latent.parts
+    store = Store((chains, done + draws, len(latent.X)), parts, label_budget, post.thin)
+    quantities = np.stack([getattr(post, name) for name in QUANTITIES], axis=-1)
+    store.begin_with(quantities, originals.rows(post.labels, axis=-1), post.latent, post.thin)
+    best_labels = originals.rows(post.data.to_used_rows(post.best_visited))
+    cells = replace(latent, X=originals.rows(post.data.values)).parts
+    store.bests[0] = Best(post.best_visited.log_joint, best_labels, cells)
     mix = MOVES[post.moves]._replace(split_merges=post.split_merges)
-    with progress_bar("Sampling", draws, progress) as report:
-        runner = Runner([_new_chain(*each) for each in last], store, n_jobs, report)
-        with runner.running():
-            runner.sweep(mix, draws, keep=True)
-    return _collect(runner, post.data, post.tune, post.moves, mix, rng)
+    runner = Runner(running, store, post.stride, n_jobs, progress)
+    with runner.running():
+        runner.draw(mix, draws)
+    return _collect(runner, table, post.stated, originals, post.tune, post.moves, mix, rng)
 
 
-def _mix(moves: str, so_far: Draws) -> Moves:
+def _piloted(
+    latent: Latent, rngs: list[np.random.Generator], thorough: bool, n_jobs: int, progress: bool
+) -> list[Chain]:
+    jobs = (
+        joblib.delayed(_piloted_chain)(latent, number, len(rngs), thorough, rng)
+        for number, rng in enumerate(rngs)
+    )
+    chains = []
+    with progress_bar("Finding starts", len(rngs), progress) as report:
+        for chain in joblib.Parallel(n_jobs, prefer="threads", return_as="generator")(jobs):
+            chains.append(chain)
+            report(1)
+    return chains
+
+
+def _piloted_chain(
+    latent: Latent, number: int, n_chains: int, thorough: bool, rng: np.random.Generator
+) -> Chain:
+    recipes = recipes_for(number, n_chains)[: None if thorough or latent.values else 1]
+    return Chain.at(*find_start(latent, recipes, rng)[:2], rng)
+
+
+def _mix(moves: str, so_far: Store) -> Moves:
     """The moves of a sweep. "auto" sets the number of proposals by the share accepted so far.
 
     A proposal costs half a sweep or so. Effective samples a second on real tables were highest with
@@ -160,58 +198,36 @@ def _check_run(chains: int, draws: int, label_budget: int, n_jobs: int) -> None:
         raise ValueError(f"n_jobs must be a number of threads, or -1 for all cores, not {n_jobs!r}")
 
 
-def _starting_points(
-    table: PreparedTable, model: Mixture, start: Any, quick: bool, rng: np.random.Generator
-) -> tuple[Latent, list[Ints]]:
-    X, cells = table.values, np.argwhere(np.isnan(table.values))
-    has_structure = model.component.samples_structure
-    starts = [] if start is None else [as_labels(table.to_used_rows(start), len(X))]
-    if model.component.left_out or len(cells) or not starts:
-        X, (model, found) = prepare_incomplete(table, model, rng, quick)
-        starts = starts or found
-    return Latent(X, model, cells, has_structure), starts
-
-
-def _new_chain(latent: Latent, labels: Ints, rng: np.random.Generator) -> Chain:
-    partition = Partition(latent.X, latent.model, labels)
-    if partition.log_joint == -np.inf:
-        raise ValueError(f"start has {partition.n_clusters} clusters, more than the prior allows")
-    return Chain(partition, latent, rng)
-
-
 def _collect(
     runner: Runner,
     table: PreparedTable,
+    stated: Mixture,
+    originals: Originals,
     tune: int,
     moves: str,
     mix: Moves,
     rng: np.random.Generator,
 ) -> Posterior:
-    store = runner.draws
+    store, chains = runner.store, runner.chains
     if store.best is None:
         raise KeyboardInterrupt
-    best = runner.chains[0].latent.at(store.best.latent)
-    labels, score = store.best.labels, store.best.rank[0]
-    if len(best.cells):
-        best, labels = best.most_probable(labels, rng)
-        score = Partition(best.X, best.model, labels).log_joint
-    n_clusters, log_joint, entropy, share = np.moveaxis(store.quantities[:, : store.done], -1, 0)
-    n_stored = -(-store.done // store.thin)
-    table = replace(table, values=best.X)
-    post = Posterior(
-        labels=store.labels[:, :n_stored],
-        n_clusters=n_clusters.astype(np.int64),
-        log_joint=log_joint.copy(),
-        entropy=entropy.copy(),
-        largest_share=share.copy(),
-        best_visited=Estimate(labels, score, best.model, data=table),
-        model=best.model,
-        data=table,
-        imputed=best.cells,
-        latent=store.latent[:, :n_stored],
-        last_labels=np.stack([chain.partition.labels for chain in runner.chains]),
-        last_latent=np.stack([chain.latent.vector for chain in runner.chains]),
+    quantities, labels, latent = store.drawn()
+    best = chains[0].latent.at(store.best.parts)
+    post = Posterior.assembled(
+        replace(table, values=originals.spread(best.X, axis=0)),
+        stated,
+        quantities,
+        originals.spread(labels),
+        latent,
+        store.best._replace(labels=originals.spread(store.best.labels)),
+        rng,
+        imputed=np.argwhere(np.isnan(table.values)),
+        stated=stated,
+        originals=originals.places,
+        last_labels=np.stack([chain.partition.labels for chain in chains]),
+        last_latent=stacked([chain.latent.checkpoint for chain in chains]),
         thin=store.thin,
+        stride=runner.stride,
         tune=tune,
         moves=moves,
         split_merges=mix.split_merges,

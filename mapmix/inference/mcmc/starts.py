@@ -12,11 +12,18 @@ from mapmix.inference.seeding import spread_centres
 # How many clusters, and on which principal axes, whitened; None is the standardised columns.
 # Too many clusters comes first, since merging is easier than splitting.
 _ALL, _AFTER_SIZE, _THINNEST = slice(None), slice(1, 3), slice(-1, None)
-RECIPES = (
+Recipe = tuple[int, slice | None]
+RECIPES: tuple[Recipe, ...] = (
     (12, None), (6, _ALL), (5, None), (1, None), (3, None), (4, _AFTER_SIZE), (3, _ALL),
     (8, None), (2, None), (12, _ALL), (3, _THINNEST),
 )  # fmt: skip
 _FARTHEST = 6.0  # standard deviations; a wilder cell would decide every distance
+
+
+def recipes_for(chain: int, n_chains: int) -> tuple[Recipe, ...]:
+    """The chains share the recipes out, but each tries the first and at least two more."""
+    others, count = RECIPES[1:], max(2, -(-(len(RECIPES) - 1) // n_chains))
+    return RECIPES[0], *(others[(chain + n_chains * i) % len(others)] for i in range(count))
 
 
 class RoughPartitions:

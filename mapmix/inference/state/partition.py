@@ -10,7 +10,7 @@ from mapmix.arrays import Floats, Ints
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
 from mapmix.data.labels import as_labels
 from mapmix.inference.state import clusters as compiled_clusters
-from mapmix.inference.state.clusters import FAMILY, MARGINAL, N_CLUSTERS, SIZE, Clusters
+from mapmix.inference.state.clusters import FAMILY, MARGINAL, N_CLUSTERS, N_PACKS, SIZE, Clusters
 from mapmix.models.mixture import Mixture
 from mapmix.models.priors.partition_priors import PartitionPrior
 
@@ -78,6 +78,15 @@ class Partition:
     @property
     def n_clusters(self) -> int:
         return int(self.clusters.counts[N_CLUSTERS])
+
+    @property
+    def n_packs(self) -> int:
+        return int(self.clusters.counts[N_PACKS])
+
+    @property
+    def work_of_a_pack(self) -> float:
+        """Of weighing every row against eight clusters, roughly in nanoseconds."""
+        return len(self.clusters.labels) * (10 + len(self.clusters.empty) / 2)
 
     @property
     def log_joint(self) -> float:

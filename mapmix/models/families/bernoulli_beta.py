@@ -10,7 +10,7 @@ so T(x) = x and h(x) = 1. A cluster of k rows with S ones has
 This is CategoricalDirichlet with the levels 0 and 1, which does the work.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,10 +19,16 @@ import numpy as np
 from mapmix.arrays import Floats, Ints
 from mapmix.data.table import Table
 from mapmix.models import arguments
-from mapmix.models.algebra import Algebra
-from mapmix.models.component import Component, Encoding, Learned, Learner
-from mapmix.models.families.categorical_dirichlet import CategoricalDirichlet, Categoricals
+from mapmix.models.algebra import NUMPY, Algebra
+from mapmix.models.component import Component, Encoding
+from mapmix.models.families.categorical_dirichlet import (
+    TYPICAL_COUNT,
+    CategoricalDirichlet,
+    Categoricals,
+)
+from mapmix.models.families.independent_columns import sizes_and_sums
 from mapmix.models.geometry import Quadratic
+from mapmix.models.hyperpriors import Hypermodel, Hyperprior, Step, Values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,34 +53,21 @@ class BernoulliBeta(Component):
 
     @staticmethod
     def formula(X: Any, labels: Any, algebra: Algebra, **prior: Any) -> Any:
-        alpha, beta, rising = prior["alpha"], prior["beta"], algebra.log_rising
         sizes, ones = algebra.sizes(labels)[:, None], algebra.sums(X, labels)
-        terms = rising(alpha, ones) + rising(beta, sizes - ones) - rising(alpha + beta, sizes)
-        return terms.sum(axis=1)
+        return _log_integral(sizes, ones, algebra, **prior).sum(axis=1)
 
     @cached_property
     def _categorical(self) -> CategoricalDirichlet:
         counts = np.column_stack([self.beta, self.alpha])
-        return CategoricalDirichlet(counts, levels=[(0, 1)] * len(counts))
+        return CategoricalDirichlet().with_values(
+            {"alpha": counts, "levels": ((0, 1),) * len(counts)}
+        )
 
     def encode(self, X: Floats) -> Encoding:
         return self._categorical.encode(X)
 
-    def learner(self, X: Floats) -> Learner:
-        learn_both = CategoricalDirichlet(levels=[(0, 1)] * X.shape[1]).learner(X)
-
-        def fitted(labels: Ints) -> Learned:
-            both, penalty = learn_both(labels)
-            beta, alpha = both.hyperparameters["alpha"].T
-            if self.alpha is None and self.beta is None:
-                return Learned(replace(self, alpha=alpha, beta=beta), penalty)
-            # One is given, and the other keeps the prior's mean at the table's.
-            odds = alpha / beta
-            alpha = self.beta * odds if self.alpha is None else self.alpha
-            beta = alpha / odds if self.beta is None else self.beta
-            return Learned(replace(self, alpha=alpha, beta=beta), 0.0)
-
-        return fitted
+    def hypermodel(self, X: Floats) -> Hypermodel:
+        return _BetaCounts(self, X.shape[1])
 
     def expected_log_likelihood(self, rows: Floats) -> Quadratic:
         return self._categorical.expected_log_likelihood(rows)
@@ -83,3 +76,26 @@ class BernoulliBeta(Component):
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
     ) -> Categoricals:
         return self._categorical.draw_parameters(X, labels, n_clusters, rng)
+
+
+def _log_integral(sizes: Any, ones: Any, algebra: Algebra, alpha: Any, beta: Any) -> Any:
+    """log f_k for each cluster and column."""
+    rising = algebra.log_rising
+    return rising(alpha, ones) + rising(beta, sizes - ones) - rising(alpha + beta, sizes)
+
+
+class _BetaCounts(Hypermodel):
+    """In each column, alpha and beta are LogNormal(median ``TYPICAL_COUNT``, log sd 1)."""
+
+    def __init__(self, family: BernoulliBeta, n_columns: int) -> None:
+        self.family = family
+        prior = Hyperprior.around(np.full(n_columns, TYPICAL_COUNT))
+        self.priors = dict.fromkeys(family.left_out, prior)
+
+    def given(self, X: Floats, labels: Ints) -> Step:
+        sizes, ones = sizes_and_sums(X, labels)
+
+        def log_likelihood(values: Values) -> Any:
+            return _log_integral(sizes, ones, NUMPY, **self.family.hyperparameters | values)
+
+        return self.step_by_column(log_likelihood)

@@ -11,25 +11,28 @@ with A the sum of alpha. The levels of all columns are numbered together, column
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import digamma
 
 from mapmix.arrays import Bools, Floats, Ints
+from mapmix.compiled.elementary import log
+from mapmix.compiled.jit import compiled_methods
+from mapmix.compiled.lanes import LaneArray, Lanes, broadcast, lookup, maximum, where
 from mapmix.data.levels import Levels, as_levels, level_values, unknown_level
 from mapmix.data.table import Table
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
-from mapmix.models.component import Component, Encoding, Learned, Learner
-from mapmix.models.families.category_kernel import CategoryKernel
-from mapmix.models.families.concentration import FACTORS, best_factors, shows_one_cluster
+from mapmix.models.component import Component, Encoding
 from mapmix.models.families.independent_columns import IndependentColumns, draw_gamma
 from mapmix.models.geometry import Quadratic
+from mapmix.models.hyperpriors import Hypermodel, Hyperprior, Step, Values
 
 MOST_LEVELS = 1000  # in one column; the MAP search holds an indicator of each for every row
+TYPICAL_COUNT = 0.5  # of a level, a priori: Jeffreys' value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,12 +72,12 @@ class CategoricalDirichlet(Component):
         return replace(self, levels=levels, alpha=_widened(self.alpha, levels, table.columns))
 
     @cached_property
-    def _layout(self) -> "Layout":
-        return Layout.of(self.levels)
+    def _layout(self) -> "LevelLayout":
+        return LevelLayout.of(self.levels)
 
     @staticmethod
     def formula(X: Any, labels: Any, algebra: Algebra, **prior: Any) -> Any:
-        layout = Layout.of(prior["levels"])
+        layout = LevelLayout.of(prior["levels"])
         cells = X[:, layout.columns]
         counts = algebra.sums(1.0 * (cells >= layout.values) * (cells <= layout.values), labels)
         return _log_integral(algebra.sizes(labels), counts, algebra, prior["alpha"], layout)
@@ -96,34 +99,8 @@ class CategoricalDirichlet(Component):
         rows = np.ascontiguousarray(rows)
         return Encoding(kernel, rows, kernel._empty(len(alpha)), np.zeros(len(X)))
 
-    def learner(self, X: Floats) -> Learner:
-        """The prior's mean is the table's own shares. Its weight starts from one row a level."""
-        layout, numbers = self._layout, self._layout.numbers(X)
-        widths = layout.used.sum(axis=1)
-        smoothed = np.bincount(numbers.ravel(), minlength=len(layout.values)) + 0.5
-        weak = smoothed * (widths / (len(X) + widths / 2))[layout.columns]
-
-        def fitted(labels: Ints) -> Learned:
-            counts, sizes = layout.counts(numbers, labels), NUMPY.sizes(labels)[:, None]
-
-            def by_column(factor: float) -> Floats:
-                terms = NUMPY.log_rising(factor * weak, counts).sum(axis=0)
-                totals = NUMPY.log_rising(factor * widths, sizes).sum(axis=0)
-                return np.asarray(np.bincount(layout.columns, terms) - totals)
-
-            scores = np.array([by_column(factor) for factor in FACTORS.ravel()])
-            factors, penalty = best_factors(scores, sizes, widths, freedom=widths - 1)
-            alpha = np.zeros(layout.used.shape)
-            alpha[layout.used] = factors[layout.columns] * weak
-            if shows_one_cluster(sizes):
-                # Even shares, or rows with rare levels would start clusters cheaply.
-                # The partition keeps its score, to compete with those that show more clusters.
-                penalty += _log_integral(sizes[:, 0], counts, NUMPY, alpha, layout).sum()
-                alpha = layout.used * factors[:, None]
-                penalty -= _log_integral(sizes[:, 0], counts, NUMPY, alpha, layout).sum()
-            return Learned(replace(self, alpha=alpha), penalty)
-
-        return fitted if self.alpha is None else lambda labels: Learned(self, 0.0)
+    def hypermodel(self, X: Floats) -> Hypermodel:
+        return _EvenCounts(self._layout)
 
     def features(self, X: Floats) -> Floats:
         """An indicator for each level but the first of its column, which the others imply."""
@@ -158,8 +135,32 @@ class CategoricalDirichlet(Component):
         return Categoricals(layout, logs - totals[:, layout.columns])
 
 
+class _EvenCounts(Hypermodel):
+    """A column's levels share one alpha ~ LogNormal(median ``TYPICAL_COUNT``, log sd 1)."""
+
+    def __init__(self, layout: "LevelLayout") -> None:
+        self.layout = layout
+        self.priors = {"alpha": Hyperprior.around(np.full(len(layout.starts), TYPICAL_COUNT))}
+
+    def hyperparameters(self, values: Values, algebra: Algebra = NUMPY) -> Values:
+        return {"alpha": values["alpha"][:, None] * self.layout.used}
+
+    def given(self, X: Floats, labels: Ints) -> Step:
+        layout, sizes = self.layout, NUMPY.sizes(labels)[:, None]
+        counts, widths = layout.counts(layout.numbers(X), labels), layout.used.sum(axis=1)
+
+        def log_likelihood(tries: Floats) -> Any:
+            by_level = NUMPY.log_rising(tries[:, None, layout.columns], counts).sum(axis=1)
+            totals = NUMPY.log_rising(tries[:, None] * widths, sizes).sum(axis=1)
+            return np.add.reduceat(by_level, layout.starts, axis=1) - totals
+
+        return lambda values, rng: {
+            "alpha": self.priors["alpha"].redraw(values["alpha"], log_likelihood, rng)
+        }
+
+
 @dataclass(frozen=True, eq=False)
-class Layout:
+class LevelLayout:
     """The levels of all columns, in one sequence."""
 
     values: Floats  # the cell of X that stands for each
@@ -169,13 +170,14 @@ class Layout:
     used: Bools  # (column, level): the entries of alpha that belong to a level
 
     @staticmethod
-    def of(levels: tuple[Levels, ...]) -> "Layout":
+    @lru_cache(maxsize=16)
+    def of(levels: tuple[Levels, ...]) -> "LevelLayout":
         widths = np.array([len(each) for each in levels])
         used = np.arange(widths.max()) < widths[:, None]
         columns, places = np.nonzero(used)
         values = np.concatenate([level_values(each) for each in levels])
         in_t = (places > 0) | (widths == 1)[columns]
-        return Layout(values, columns, np.cumsum(widths) - widths, in_t, used)
+        return LevelLayout(values, columns, np.cumsum(widths) - widths, in_t, used)
 
     def numbers(self, X: Floats) -> Ints:
         """The level of each cell. NaN gets some level of its column."""
@@ -192,7 +194,9 @@ class Layout:
         return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
 
 
-def _log_integral(sizes: Any, counts: Any, algebra: Algebra, alpha: Any, layout: Layout) -> Any:
+def _log_integral(
+    sizes: Any, counts: Any, algebra: Algebra, alpha: Any, layout: LevelLayout
+) -> Any:
     by_level = algebra.log_rising(alpha[np.nonzero(layout.used)], counts)
     return by_level.sum(axis=1) - algebra.log_rising(alpha.sum(axis=1), sizes[:, None]).sum(axis=1)
 
@@ -201,7 +205,7 @@ def _log_integral(sizes: Any, counts: Any, algebra: Algebra, alpha: Any, layout:
 class Categoricals(IndependentColumns):
     """Means and variances are those of the cells of X, in which text is numbered by level."""
 
-    layout: Layout
+    layout: LevelLayout
     log_shares: Floats  # (cluster, level)
 
     def _average(self, values: Floats) -> Floats:
@@ -274,3 +278,39 @@ def _levels_in(table: Table, j: int, given: Levels) -> Levels:
         )
     column.refuse(seen & ~np.isin(column.values, level_values(levels)), unknown_level(levels))
     return levels
+
+
+# The compiled predictive of CategoricalDirichlet and BernoulliBeta.
+#
+# A cluster counts its rows at each level of each column. Over the cluster's k other rows,
+#
+#     p(x) = product over columns of (alpha[level] + count[level]) / (sum of alpha + k)
+#
+# For each column, an encoded row holds the place of its level's count, and then its level's alpha.
+
+JOIN_CONSTANT, STAY_CONSTANT, COUNTS = range(3)
+
+
+@compiled_methods
+class CategoryKernel(NamedTuple):
+    run: int  # so many numerators can be multiplied, to share one logarithm, without overflow
+    constants: Floats  # by cluster size: minus the log of the denominators
+
+    def _empty(self, n_levels: int) -> Floats:
+        return np.zeros(COUNTS + n_levels)
+
+    def log_predictive(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> Lanes:
+        result = where(step > 0, cluster[JOIN_CONSTANT], cluster[STAY_CONSTANT])
+        counted, product, room = where(step > 0, 0.0, 1.0), broadcast(1.0), self.run
+        for j in range(len(x) // 2):
+            if room == 0:
+                result, product, room = result + log(product), broadcast(1.0), self.run
+            product *= (cluster[COUNTS + int(x[2 * j])] - counted) + x[2 * j + 1]
+            room -= 1
+        return result + log(product)
+
+    def update(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> None:
+        for j in range(len(x) // 2):
+            cluster[COUNTS + int(x[2 * j])] += step
+        cluster[JOIN_CONSTANT] = lookup(self.constants, size + step)
+        cluster[STAY_CONSTANT] = lookup(self.constants, maximum(size + step - 1, 0.0))

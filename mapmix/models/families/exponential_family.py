@@ -8,20 +8,22 @@ These are (2.13) and (2.16) of "A note on the geometry of the MAP partition". By
     log f_k = sum of log h(x) + A(chi + sum of T(x), tau + k a) - A(chi, tau)
 """
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
-from mapmix.compiled.callback import Callback, callback
+from mapmix.compiled.callback import Callback, by_address, call_address, callback
+from mapmix.compiled.jit import compiled_methods
+from mapmix.compiled.lanes import WIDTH, LaneArray, Lanes, maximum, skip, where
 from mapmix.data.table import Table
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
-from mapmix.models.component import Component, Encoding, Learned, Learner
+from mapmix.models.component import CANCELLATION, Component, Encoding
 from mapmix.models.families.independent_columns import IndependentColumns, sizes_and_sums
-from mapmix.models.families.normaliser_kernel import NormaliserKernel
 from mapmix.models.geometry import Quadratic
 
 
@@ -175,9 +177,6 @@ class ExponentialFamily(Component):
     def log_h_in_kernel(self, X: Floats) -> Floats:
         return np.zeros(len(X))  # log_base is all of log h
 
-    def learner(self, X: Floats) -> Learner:
-        return lambda labels: Learned(self, 0.0)
-
     def expected_log_likelihood(self, rows: Floats) -> Quadratic:
         # E[eta] and -E[B] are the derivatives of A in chi and tau, here by central differences.
         increments, p = self.increments(rows), self.chi.size
@@ -222,3 +221,47 @@ class Distributions(IndependentColumns):
             shape = members.sum(), self.n_columns
             rows[members] = self.frozen[cluster].rvs(size=shape, random_state=rng)
         return rows
+
+
+# The compiled predictive of any family, from its log normaliser A alone.
+#
+# A cluster keeps its posterior's parameters (chi, tau), and an encoded row is (T(x), a). Then
+#
+#     log p(x) - log h(x) = A((chi, tau) + row) - A(chi, tau)
+
+# A cluster's fields. The parameters are followed by as many again, for a trial value of them.
+NORMALISER, TRIAL_NORMALISER, PARAMETERS = range(3)
+
+
+@compiled_methods
+class NormaliserKernel(NamedTuple):
+    address: int  # of A, in this process
+    scales: Floats  # a typical size of each parameter, below which rounding does no harm
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _located, (by_address[self.address], self.scales)
+
+    def _empty(self, prior: Floats) -> Floats:
+        normaliser = by_address[self.address](prior[None])
+        return np.concatenate([normaliser, normaliser, prior, prior])
+
+    def log_predictive(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> Lanes:
+        trial, now = skip(cluster, PARAMETERS + len(x)), cluster[NORMALISER]
+        for j in range(len(x)):
+            trial[j] = moved = cluster[PARAMETERS + j] + step * x[j]
+            left = maximum(maximum(moved, -moved), self.scales[j])
+            now = where(left >= -step * (CANCELLATION * abs(x[j])), now, math.nan)
+        cluster[TRIAL_NORMALISER] = where(now == now, math.nan, 0.0)
+        call_address(self.address, trial, skip(cluster, TRIAL_NORMALISER), WIDTH)
+        return step * (cluster[TRIAL_NORMALISER] - now)
+
+    def update(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> None:
+        for j in range(len(x)):
+            cluster[PARAMETERS + j] += step * x[j]
+        cluster[NORMALISER] = where(step == 0, cluster[NORMALISER], math.nan)
+        call_address(self.address, skip(cluster, PARAMETERS), skip(cluster, NORMALISER), WIDTH)
+
+
+def _located(normaliser: Callback, scales: Floats) -> NormaliserKernel:
+    """An address means nothing in another process, so there A is compiled again."""
+    return NormaliserKernel(normaliser.code.address, scales)

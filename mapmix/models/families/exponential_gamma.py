@@ -8,7 +8,7 @@ so T(x) = x and h(x) = 1. A cluster of k rows that sum to S has
     f_k = Gamma(shape + k) / Gamma(shape) rate^shape / (rate + S)^(shape + k)
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,9 +17,9 @@ from scipy.special import digamma
 from mapmix.arrays import Floats, Ints
 from mapmix.data.table import Table
 from mapmix.models import arguments
-from mapmix.models.algebra import NUMPY, Algebra
-from mapmix.models.component import Component, Encoding, Learned, Learner
-from mapmix.models.families.concentration import FACTORS, best_factors
+from mapmix.models.algebra import Algebra
+from mapmix.models.component import Component, Encoding
+from mapmix.models.families.gamma_hyperpriors import GammaHypermodel
 from mapmix.models.families.independent_columns import (
     IndependentColumns,
     draw_gamma,
@@ -28,6 +28,7 @@ from mapmix.models.families.independent_columns import (
 )
 from mapmix.models.families.scale_kernel import ScaleKernel
 from mapmix.models.geometry import Quadratic
+from mapmix.models.hyperpriors import Hypermodel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,28 +62,14 @@ class ExponentialGamma(Component):
         rows = np.ascontiguousarray(np.sqrt(X / self.rate)[:, np.argsort(self.shape)])
         return Encoding(kernel, rows, kernel._empty(), np.full(len(X), -np.log(self.rate).sum()))
 
-    def learner(self, X: Floats) -> Learner:
-        """The prior's mean is that of the clusters' lambdas. All columns share one shape."""
-        positive = [column[column > 0] if column.any() else np.ones(1) for column in X.T]
-        typical = np.array([np.median(column) for column in positive])
+    def hypermodel(self, X: Floats) -> Hypermodel:
+        """All columns share one shape, which lets the kernel take one logarithm for them all."""
+        positive = [column[column > 0] if (column > 0).any() else np.ones(1) for column in X.T]
+        typical = np.array([np.log(2) / np.median(column) for column in positive])
         # Zeros are rounded values. With a lower rate, a cluster of them would have a density
         # above 1 / (the rounding step), and would split off.
         least_rate = (X == 0).sum(axis=0) * np.array([column.min() for column in positive])
-
-        def fitted(labels: Ints) -> Learned:
-            sizes, sums = sizes_and_sums(X, labels)
-            mean = ((sizes + 1) / (sums + typical + least_rate)).mean(axis=0)
-
-            def rate_for(shape: Any) -> Any:
-                return np.maximum(shape / mean, least_rate) if self.rate is None else self.rate
-
-            shape, penalty = self.shape, 0.0
-            if shape is None:
-                scores = _log_integral(sizes, sums, NUMPY, FACTORS, rate_for(FACTORS)).sum(axis=1)
-                shape, penalty = best_factors(scores, sizes, weak_weight=1, shared=True)
-            return Learned(replace(self, shape=shape, rate=rate_for(shape)), penalty)
-
-        return fitted
+        return GammaHypermodel(self, _log_integral, typical, least_rate, one_shape=True)
 
     def expected_log_likelihood(self, rows: Floats) -> Quadratic:
         # E[log lambda] - x E[lambda]

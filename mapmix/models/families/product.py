@@ -7,18 +7,20 @@ exponential families is one too.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.compiled.jit import compiled_methods
+from mapmix.compiled.lanes import LaneArray, Lanes, skip
 from mapmix.data.levels import Levels
 from mapmix.data.positions import block_positions
 from mapmix.data.table import Table, default_names
-from mapmix.models.algebra import Algebra
-from mapmix.models.component import Component, Densities, Encoding, Learned, Learner
-from mapmix.models.families.product_kernel import PairKernel
+from mapmix.models.algebra import NUMPY, Algebra
+from mapmix.models.component import Component, Densities, Encoding, Kernel
 from mapmix.models.geometry import Curvature, Quadratic
+from mapmix.models.hyperpriors import Hypermodel, Step, Values
 
 Group = tuple[str | int, ...]
 Positions = tuple[tuple[int, ...], ...]
@@ -128,16 +130,20 @@ class Product(Component):
     def log_h_in_kernel(self, X: Floats) -> Floats:
         return np.asarray(sum(part.log_h_in_kernel(own) for part, own in self._split(X)))
 
-    def learner(self, X: Floats) -> Learner:
-        learners = [part.learner(own) if part.left_out else None for part, own in self._split(X)]
+    def hypermodel(self, X: Floats) -> Hypermodel:
+        return _ProductHypermodel(self, X)
 
-        def fitted(labels: Ints) -> Learned:
-            pairs = zip(self.parts, learners, strict=True)
-            results = [learn(labels) if learn else Learned(part, 0.0) for part, learn in pairs]
-            parts = tuple(each.component for each in results)
-            return Learned(replace(self, parts=parts), sum(each.log_hyperprior for each in results))
+    @property
+    def fits_variances(self) -> bool:
+        return any(part.fits_variances for part in self.parts)
 
-        return fitted
+    def with_values(self, values: Values) -> Self:
+        """Part 0's kappa0 is named "part0_kappa0", and so on."""
+        parts = (part.with_values(_of_part(i, values)) for i, part in enumerate(self.parts))
+        return super().with_values({"parts": tuple(parts)})
+
+    def checked(self) -> Self:
+        return replace(self, parts=tuple(part.checked() for part in self.parts))
 
     def features(self, X: Floats) -> Floats:
         return np.hstack([part.features(own) for part, own in self._split(X)])
@@ -181,6 +187,39 @@ class Product(Component):
     ) -> "ProductDensities":
         drawn = (part.draw_parameters(own, labels, n_clusters, rng) for part, own in self._split(X))
         return ProductDensities(tuple(drawn), self.positions)
+
+
+class _ProductHypermodel(Hypermodel):
+    """The parts' hypermodels are independent given the partition."""
+
+    def __init__(self, product: Product, X: Floats) -> None:
+        self.positions = product.positions
+        parts = enumerate(product._split(X))
+        self.parts = {i: part.hypermodel(own) for i, (part, own) in parts if part.left_out}
+        self.priors = _joined({i: part.priors for i, part in self.parts.items()})
+
+    def start(self) -> Values:
+        return _joined({i: part.start() for i, part in self.parts.items()})
+
+    def hyperparameters(self, values: Values, algebra: Algebra = NUMPY) -> Values:
+        parts = self.parts.items()
+        return _joined({i: part.hyperparameters(_of_part(i, values), algebra) for i, part in parts})
+
+    def given(self, X: Floats, labels: Ints) -> Step:
+        parts = self.parts.items()
+        steps = {i: part.given(X.take(self.positions[i], axis=1), labels) for i, part in parts}
+        return lambda values, rng: _joined(
+            {i: step(_of_part(i, values), rng) for i, step in steps.items()}
+        )
+
+
+def _joined(by_part: dict[int, Values]) -> Values:
+    return {f"part{i}_{name}": x for i, values in by_part.items() for name, x in values.items()}
+
+
+def _of_part(number: int, values: Values) -> Values:
+    prefix = f"part{number}_"
+    return {name.removeprefix(prefix): x for name, x in values.items() if name.startswith(prefix)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,3 +267,23 @@ def _as_group(group: Any) -> Group:
     if not members or not all(isinstance(each, str | int | np.integer) for each in members):
         raise ValueError(f"a group must be one or more names or positions, not {group!r}")
     return tuple(str(each) if isinstance(each, str) else int(each) for each in members)
+
+
+# The compiled predictive of two independent families. Longer products nest these pairs.
+
+
+@compiled_methods
+class PairKernel(NamedTuple):
+    left: Kernel
+    right: Kernel
+    cells: int  # so much of an encoded row is the left kernel's
+    fields: int  # and so many of a cluster's fields
+
+    def log_predictive(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> Lanes:
+        left = self.left.log_predictive(cluster, x[: self.cells], size, step)
+        rest = skip(cluster, self.fields)
+        return left + self.right.log_predictive(rest, x[self.cells :], size, step)
+
+    def update(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> None:
+        self.left.update(cluster, x[: self.cells], size, step)
+        self.right.update(skip(cluster, self.fields), x[self.cells :], size, step)

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
 from mapmix.data.reading import as_table
-from mapmix.inference.mcmc.learning import fitted_to
+from mapmix.inference.mcmc.pilot import fitted_to
 from mapmix.models.families.gaussian import wishart_learning
 
 FAMILIES = [mm.Normal, mm.NormalInverseGamma, mm.NormalInverseWishart]

@@ -22,7 +22,7 @@ from mapmix.compiled.lanes import (
     skip,
     where,
 )
-from mapmix.inference.em.steps import matrices, missing, pooled, strips
+from mapmix.inference.em.steps import missing, pooled, strips
 from mapmix.inference.em.steps.state import (
     TILE,
     BlockLayout,
@@ -32,6 +32,7 @@ from mapmix.inference.em.steps.state import (
     TiledRows,
 )
 from mapmix.inference.em.steps.strips import LENGTH
+from mapmix.models.cholesky import invert_whitened
 
 NEGLIGIBLE = -60.0  # a log responsibility below this counts as none
 LOWEST = -1e300
@@ -115,9 +116,7 @@ def _set_precisions(
         stop = len(layout.first)
         while stop > 0:
             own = slice(layout.first[stop - 1], stop)
-            matrices.invert_whitened(
-                mixture.whiteners[k, own, own], scratch.precisions[k, own, own]
-            )
+            invert_whitened(mixture.whiteners[k, own, own], scratch.precisions[k, own, own])
             stop = layout.first[stop - 1]
 
 

@@ -15,6 +15,7 @@ from mapmix.arrays import Bools, Floats, Ints
 from mapmix.compiled.jit import inlined, inner
 from mapmix.inference.em.steps import matrices
 from mapmix.inference.em.steps.state import EQUAL, IDENTITY, VARIABLE, Floor, MixtureArrays
+from mapmix.models.cholesky import invert_whitened, whiten
 
 COLD_STEPS, WARM_STEPS = 12, 2
 SETTLED = 1e-5  # a step that lowers the deviance of a row by less is the last
@@ -145,9 +146,9 @@ def _fit_proportional(volume: int, block: BlockView, warm: bool) -> None:
     volumes, common, inverse = block.variances[:, 0], block.work[0], block.axes[0]
     for _ in range(WARM_STEPS if warm else COLD_STEPS):
         matrices.pool(block.scatter, volumes, block.n_rows, common)
-        if volume == EQUAL or math.isnan(matrices.whiten(common, block.whiteners[0])):
+        if volume == EQUAL or math.isnan(whiten(common, block.whiteners[0])):
             break
-        matrices.invert_whitened(block.whiteners[0], inverse)
+        invert_whitened(block.whiteners[0], inverse)
         change = 0.0
         for k in range(n_components):
             trace = 0.0
@@ -169,7 +170,7 @@ def _fit_unrelated(volume: int, block: BlockView) -> None:
     extents, pooled = block.variances[:, 0], 0.0
     if volume == EQUAL:
         for k in range(n_components):
-            extents[k] = math.exp(matrices.whiten(block.scatter[k], block.whiteners[k]) / size)
+            extents[k] = math.exp(whiten(block.scatter[k], block.whiteners[k]) / size)
             pooled += extents[k] / block.n_rows
     for k in range(n_components):
         factor = pooled / extents[k] if volume == EQUAL else 1 / block.counts[k]
@@ -244,14 +245,14 @@ def _finish_full(
         else:
             # With the volumes at their best, the traces average p a row.
             trace = float(len(least))
-            log_determinant = matrices.whiten(block.covariances[k], block.whiteners[k])
+            log_determinant = whiten(block.covariances[k], block.whiteners[k])
             if math.isnan(log_determinant) or _is_below_floor(block, k, least):
                 if not liftable:
                     return math.nan
                 trace = _lift_to_floor(block, k, least, coarse)
                 if math.isnan(trace):
                     return math.nan
-                log_determinant = matrices.whiten(block.covariances[k], block.whiteners[k])
+                log_determinant = whiten(block.covariances[k], block.whiteners[k])
         log_determinants[k] += log_determinant
         deviance += block.counts[k] * (log_determinant + trace)
     return deviance
@@ -270,7 +271,7 @@ def _is_below_floor(block: BlockView, k: int, least: Floats) -> bool:
     matrices.set_scaled(excess, 1.0, block.covariances[k])
     for j in range(len(least)):
         excess[j, j] -= least[j]
-    return math.isnan(matrices.whiten(excess, excess))
+    return math.isnan(whiten(excess, excess))
 
 
 @inlined

@@ -12,8 +12,8 @@ import math
 
 from mapmix.arrays import Floats
 from mapmix.compiled.jit import inlined, inner
-from mapmix.inference.em.steps import matrices
 from mapmix.inference.em.steps.state import TILE, BlockLayout, Scratch, TiledRows
+from mapmix.models.cholesky import invert_whitened, whiten
 
 
 @inlined
@@ -44,8 +44,8 @@ def complete_tile(rows: TiledRows, tile: int, layout: BlockLayout, scratch: Scra
             for a in range(n_missing):
                 for b in range(a + 1):
                     work[a, b] = precisions[k, missing[a], missing[b]]
-            correction = (n_missing * math.log(2 * math.pi) - matrices.whiten(work, work)) / 2
-            matrices.invert_whitened(work, covariance)
+            correction = (n_missing * math.log(2 * math.pi) - whiten(work, work)) / 2
+            invert_whitened(work, covariance)
             for row in range(start, stop):
                 scratch.scores[k, row] += correction
                 for a in range(n_missing):

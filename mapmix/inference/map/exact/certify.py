@@ -16,7 +16,7 @@ from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.map.exact.recursions import by_intervals, by_subsets
 from mapmix.inference.map.exact.statistic import independent_columns, sufficient_statistic
 from mapmix.inference.map.search import find_map
-from mapmix.inference.mcmc.learning import fitted_to, prepare
+from mapmix.inference.mcmc.pilot import fitted_to, pilot_fit
 from mapmix.inference.results import Estimate
 from mapmix.models import arguments
 from mapmix.models.component import Component
@@ -116,7 +116,7 @@ def certify_map(
     with deadline:
         chosen, start = _choose(table.values, model, method), None
         if model.component.left_out:
-            model, (start, *_) = prepare(table.values, model, rng)
+            _, model, start = pilot_fit(table.values, model, rng)
             chosen = _choose(table.values, model, method)  # Learning blocks can change T.
         problem, timed_out = _problem(table, model, start, chosen, deadline, rng), True
         with suppress(OutOfTime):

@@ -17,16 +17,17 @@ from mapmix.data.labels import as_labels
 from mapmix.data.positions import as_blocks, block_positions
 from mapmix.data.table import Table
 from mapmix.models import arguments
-from mapmix.models.algebra import Algebra, cluster_rows
-from mapmix.models.component import Encoding, Learned, Learner
-from mapmix.models.families.gaussian.column_blocks import best_blocks, resample_blocks
+from mapmix.models.algebra import NUMPY, Algebra, cluster_rows
+from mapmix.models.component import Encoding
+from mapmix.models.families.gaussian.column_blocks import resample_blocks
 from mapmix.models.families.gaussian.gaussians import Gaussians
 from mapmix.models.families.gaussian.normal_inverse_wishart import (
     NormalInverseWishart,
     encode_blocks,
 )
-from mapmix.models.families.gaussian.wishart_learning import WishartLearner, summarise
+from mapmix.models.families.gaussian.wishart_hyperpriors import WishartHypermodel, summarise
 from mapmix.models.geometry import Curvature, Quadratic
+from mapmix.models.hyperpriors import Hypermodel, Step, Values
 
 Blocks = tuple[tuple[int, ...], ...]
 
@@ -68,9 +69,13 @@ class BlockDiagonalNIW(NormalInverseWishart):
         parts = self._parts()
         return encode_blocks([prior for _, prior in parts], [X[:, columns] for columns, _ in parts])
 
-    def learner(self, X: Floats) -> Learner:
-        learner = WishartLearner(self, X, self.blocks or ())
-        return learner if self.blocks else lambda labels: _learn_with_blocks(learner, labels)
+    def hypermodel(self, X: Floats) -> Hypermodel:
+        return WishartHypermodel(self, X, self.blocks) if self.blocks else _SampledBlocks(self, X)
+
+    def with_values(self, values: Values) -> Self:
+        """A draw of ``blocks`` gives the block of each column."""
+        blocks = {"blocks": _blocks_of(values["blocks"])} if "blocks" in values else {}
+        return super().with_values(values | blocks)
 
     def curvatures(self) -> tuple[Curvature, ...]:
         within = self.sigma0 * (self.structure[:, None] == self.structure)
@@ -98,10 +103,6 @@ class BlockDiagonalNIW(NormalInverseWishart):
         return Gaussians(means, roots)
 
     @property
-    def samples_structure(self) -> bool:
-        return self.blocks is None
-
-    @property
     def structure(self) -> Ints:
         """The block of each column."""
         numbers = np.empty(len(self.mu0), dtype=np.int64)
@@ -109,12 +110,36 @@ class BlockDiagonalNIW(NormalInverseWishart):
             numbers[list(block)] = number
         return as_labels(numbers)
 
-    def with_structure(self, structure: Ints) -> Self:
-        return replace(self, blocks=_blocks_of(structure))
 
-    def draw_structure(self, X: Floats, labels: Ints, rng: np.random.Generator) -> Ints:
-        scales, sizes = _scales(X - self.mu0, labels, self.kappa0, self.nu0 * self.sigma0)
-        return resample_blocks(scales, sizes, self.nu0, self.structure, rng)
+class _SampledBlocks(WishartHypermodel):
+    """The blocks are drawn too, under a uniform prior on the partitions of the columns."""
+
+    def __init__(self, family: BlockDiagonalNIW, X: Floats) -> None:
+        super().__init__(family, X, [range(X.shape[1])])
+
+    def start(self) -> Values:
+        return super().start() | {"blocks": np.arange(len(self.floor))}
+
+    def hyperparameters(self, values: Values, algebra: Algebra = NUMPY) -> Values:
+        return super().hyperparameters(values, algebra) | {"blocks": values["blocks"]}
+
+    def given(self, X: Floats, labels: Ints) -> Step:
+        rows, spread = self.scales.standardise(X), self.scales.spread
+        _, sizes, means, scatters = summarise(rows, labels, np.array([0, X.shape[1]]))
+
+        def step(values: Values, rng: np.random.Generator) -> Values:
+            values = self.given_blocks(rows, labels, _blocks_of(values["blocks"]))(values, rng)
+            prior = self.family.with_values(self.hyperparameters(values))
+            weights = prior.kappa0 * sizes / (prior.kappa0 + sizes)
+            offsets = np.sqrt(weights)[:, None] * (means - self.scales.standardise(prior.mu0))
+            between = offsets[:, :, None] * offsets[:, None] * (1 + 1e-12 * np.eye(len(spread)))
+            scale = prior.nu0 * prior.sigma0 / np.outer(spread, spread)
+            scales = np.vstack([scale[None], scale + scatters + between])
+            return values | {
+                "blocks": resample_blocks(scales, sizes, prior.nu0, values["blocks"], rng)
+            }
+
+        return step
 
 
 def _by_block(blocks: Blocks, mu0: Any, sigma0: Any, **shared: Any) -> Iterator[Any]:
@@ -126,23 +151,3 @@ def _blocks_of(structure: Ints) -> Blocks:
     return tuple(
         tuple(each.tolist()) for each in cluster_rows(np.arange(len(structure)), structure)
     )
-
-
-def _scales(rows: Floats, labels: Ints, kappa0: float, scale: Floats) -> tuple[Floats, Floats]:
-    """The prior's S and each cluster's S_k over all the columns; and the clusters' sizes."""
-    (summary,) = summarise(rows, labels, [range(rows.shape[1])])
-    return np.vstack([scale[None], scale + summary.additions(kappa0)[:, 0]]), summary.sizes.ravel()
-
-
-def _learn_with_blocks(learner: WishartLearner, labels: Ints) -> Learned:
-    """From independent columns, alternate between the best blocks and the best values."""
-    structure = np.arange(learner.rows.shape[1])
-    values = learner.fit(labels, _blocks_of(structure))
-    for _ in range(3):
-        scale = np.diag(values.scale) if values.scale.ndim == 1 else values.scale
-        scales, sizes = _scales(learner.rows, labels, values.kappa0, scale)
-        previous, structure = structure, best_blocks(scales, sizes, values.nu0, structure)
-        if np.array_equal(previous, structure):
-            break
-        values = learner.fit(labels, _blocks_of(structure))
-    return learner.filled_in(values, blocks=_blocks_of(structure))

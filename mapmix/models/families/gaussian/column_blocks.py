@@ -16,11 +16,9 @@ from mapmix.compiled.reference import by_reference
 from mapmix.data.labels import as_labels
 from mapmix.models.algebra import NUMPY
 
-_LEAST_GAIN = 1e-6
-
 
 class _Evidence(NamedTuple):
-    scales: Floats  # (1 + cluster, column, column): the prior's S, then each S_k
+    scales: Floats  # (1 + cluster, column, column): the prior's S, then each S_k; lower triangles
     freedoms: Floats  # nu0 + 1 + k for each of those; a block adds its width
     counts: Floats  # how each log determinant counts: K for the prior's, -1 for the others
     log_gammas: Floats  # by width, summed over clusters
@@ -28,20 +26,11 @@ class _Evidence(NamedTuple):
     factor: Floats  # scratch space
 
 
-def best_blocks(scales: Floats, sizes: Floats, nu0: float, start: Ints) -> Ints:
-    """A local optimum under moves of one column and merges of two blocks."""
-    return _reassign(scales, sizes, nu0, start, np.empty(0))
-
-
 def resample_blocks(
     scales: Floats, sizes: Floats, nu0: float, current: Ints, rng: np.random.Generator
 ) -> Ints:
     """One Gibbs sweep over the columns."""
-    return _reassign(scales, sizes, nu0, current, rng.random(len(current)))
-
-
-def _reassign(scales: Floats, sizes: Floats, nu0: float, start: Ints, uniforms: Floats) -> Ints:
-    d, block_of = len(start), start.copy()
+    d, block_of = len(current), current.copy()
     by_width = NUMPY.log_rising((nu0 + 2 + np.arange(d)) / 2, sizes[:, None] / 2).sum(axis=0)
     evidence = _Evidence(
         np.ascontiguousarray(scales),
@@ -51,7 +40,7 @@ def _reassign(scales: Floats, sizes: Floats, nu0: float, start: Ints, uniforms: 
         np.empty(d, dtype=np.int64),
         np.empty((d, d)),
     )
-    _sweep(evidence, block_of, np.empty((2, d)), uniforms)
+    _sweep(evidence, block_of, np.empty((2, d)), rng.random(d))
     return as_labels(block_of)
 
 
@@ -78,29 +67,13 @@ def _score(evidence: _Evidence, block_of: Ints, a: int, b: int) -> float:
 
 @compiled
 def _sweep(evidence: _Evidence, block_of: Ints, scratch: Floats, uniforms: Floats) -> None:
-    """Draw each column's block in turn; with no uniforms, climb until nothing gains."""
     evidence, scores, gains = by_reference(evidence), scratch[0], scratch[1]
     for block in range(len(block_of)):
         scores[block] = _score(evidence, block_of, block, block)
-    improved = True
-    while improved:
-        improved = False
-        for column in range(len(block_of)):
-            own = block_of[column]
-            best = _weigh_blocks(evidence, block_of, column, scores, gains)
-            if len(uniforms):
-                best = _draw(gains, gains[best], uniforms[column])
-            elif (
-                gains[best]
-                > gains[own if gains[own] > -math.inf else _unused(scores)] + _LEAST_GAIN
-            ):
-                improved = True
-            else:
-                best = own
-            block_of[column] = best
-            scores[best] = _score(evidence, block_of, best, best)
-        if not improved and not len(uniforms):
-            improved = _merge_best_pair(evidence, block_of, scores)
+    for column in range(len(block_of)):
+        top = gains[_weigh_blocks(evidence, block_of, column, scores, gains)]
+        block_of[column] = chosen = _draw(gains, top, uniforms[column])
+        scores[chosen] = _score(evidence, block_of, chosen, chosen)
 
 
 @inner
@@ -138,20 +111,3 @@ def _draw(log_weights: Floats, top: float, uniform: float) -> int:
     while log_weights[block] <= uniform * total:
         block += 1
     return block
-
-
-@inner
-def _merge_best_pair(evidence: _Evidence, block_of: Ints, scores: Floats) -> bool:
-    best_gain, kept, closed = _LEAST_GAIN, 0, 0
-    for a in range(len(scores)):
-        for b in range(a if scores[a] != 0 else 0):
-            if scores[b] != 0:
-                gain = _score(evidence, block_of, a, b) - scores[a] - scores[b]
-                if gain > best_gain:
-                    best_gain, kept, closed = gain, b, a
-    if kept == closed:
-        return False
-    for column in range(len(block_of)):
-        block_of[column] = kept if block_of[column] == closed else block_of[column]
-    scores[kept], scores[closed] = scores[kept] + scores[closed] + best_gain, 0.0
-    return True

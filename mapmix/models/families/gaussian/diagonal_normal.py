@@ -22,8 +22,9 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.table import Table
 from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
-from mapmix.models.component import Encoding, Learner
+from mapmix.models.component import Encoding
 from mapmix.models.families.gaussian.gaussians import GaussianComponent
+from mapmix.models.families.gaussian.wishart_hyperpriors import WishartHypermodel
 from mapmix.models.families.independent_columns import (
     IndependentColumns,
     draw_gamma,
@@ -31,6 +32,7 @@ from mapmix.models.families.independent_columns import (
 )
 from mapmix.models.families.scale_kernel import ScaleKernel
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
+from mapmix.models.hyperpriors import Hypermodel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,10 +59,7 @@ class DiagonalNormal(GaussianComponent):
         )
 
     def for_table(self, table: Table) -> Self:
-        return self.for_width(len(table.columns))
-
-    def for_width(self, n_columns: int) -> Self:
-        full: Self = arguments.widened(self, n_columns, ("mu0", "sigma0"))
+        full: Self = arguments.widened(self, len(table.columns), ("mu0", "sigma0"))
         return full
 
     @staticmethod
@@ -87,10 +86,8 @@ class DiagonalNormal(GaussianComponent):
         log_base = np.full(len(X), -np.log(np.pi * scale).sum() / 2)
         return Encoding(kernel, rows, kernel._empty(), log_base)
 
-    def learner(self, X: Floats) -> Learner:
-        from mapmix.models.families.gaussian.wishart_learning import WishartLearner
-
-        return WishartLearner(self, X, blocks=[[j] for j in range(X.shape[1])])
+    def hypermodel(self, X: Floats) -> Hypermodel:
+        return WishartHypermodel(self, X, blocks=[[j] for j in range(X.shape[1])])
 
     def curvatures(self) -> tuple[Curvature, ...]:
         squares = tuple((j, j) for j in range(len(self.mu0)))

@@ -13,11 +13,15 @@ from mapmix.models.component import Component
 class GaussianComponent(Component):
     """A Normal family, whose ``sigma0`` is singular if it is learned on redundant columns."""
 
+    @property
+    def fits_variances(self) -> bool:
+        return "sigma0" in self.left_out
+
     def sets_columns_aside(self, n_columns: int) -> bool:
         """Values given by column fix the columns. If for fewer, they were learned on those kept."""
         given = [value for value in self.hyperparameters.values() if np.iterable(value)]
         if not given:
-            return "sigma0" in self.left_out
+            return self.fits_variances
         return any(isinstance(value, np.ndarray) and len(value) < n_columns for value in given)
 
 

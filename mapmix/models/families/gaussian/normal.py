@@ -10,19 +10,25 @@ rows with mean m, both marginals depend on the rows through one sum of squares:
     Q = sum (x - m)' sigma0^-1 (x - m) + (m - mu0)' (psi0 + sigma0 / k)^-1 (m - mu0)
 """
 
+import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.compiled.elementary import log, log1p
+from mapmix.compiled.jit import compiled_methods
+from mapmix.compiled.lanes import LaneArray, Lanes, broadcast, lookup, maximum, where
 from mapmix.data.table import Table
 from mapmix.models import arguments
-from mapmix.models.algebra import NUMPY, Algebra, cluster_rows, forward_substitute
-from mapmix.models.component import Encoding, Learner
+from mapmix.models.algebra import NUMPY, Algebra, forward_substitute
+from mapmix.models.component import CANCELLATION, Encoding
 from mapmix.models.families.gaussian.gaussians import GaussianComponent, Gaussians
-from mapmix.models.families.gaussian.normal_kernel import NormalKernel
+from mapmix.models.families.gaussian.normal_hyperpriors import NormalHypermodel
+from mapmix.models.families.independent_columns import sizes_and_sums
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
+from mapmix.models.hyperpriors import Hypermodel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +36,7 @@ class _KnownShape(GaussianComponent):
     mu0: Any = None
     psi0: Any = None
     sigma0: Any = None
+    _MATRICES = ("psi0", "sigma0")
 
     def __post_init__(self) -> None:
         arguments.check_fields(
@@ -40,10 +47,13 @@ class _KnownShape(GaussianComponent):
         full: Self = arguments.widened(self, len(table.columns), ("mu0",), ("psi0", "sigma0"))
         return full
 
-    def learner(self, X: Floats) -> Learner:
-        from mapmix.models.families.gaussian.normal_learning import NormalLearner
+    @property
+    def scale_varies(self) -> bool:
+        """Whether clusters have a lambda of their own."""
+        return "beta0" in self.hyperparameters
 
-        return NormalLearner(self, X)
+    def hypermodel(self, X: Floats) -> Hypermodel:
+        return NormalHypermodel(self, X)
 
     def _axes(self) -> tuple[Floats, Floats, Floats]:
         """L, V and p such that W = V' L^-1 gives W sigma0 W' = I and W psi0 W' = diag(p)."""
@@ -62,27 +72,40 @@ class _KnownShape(GaussianComponent):
         log_base = -(NUMPY.log_det(factor) + len(spreads) * np.log(2 * np.pi)) / 2
         return Encoding(kernel, rows, kernel._empty(), np.full(len(X), log_base))
 
-    def _posterior(self, rows: Floats) -> tuple[Floats, Floats, float]:
-        """The mean of mu, a root of its covariance at lambda = 1, and the sum of squares Q."""
+    def _posteriors(self, X: Floats, labels: Ints, n_clusters: int) -> tuple[Floats, ...]:
+        """For each cluster: the mean of mu, a root of its covariance at lambda = 1, and Q."""
         factor, rotation, spreads = self._axes()
-        z = forward_substitute(factor, rows - self.mu0) @ rotation
-        variances = spreads / (1 + len(rows) * spreads)
-        mean = variances * z.sum(axis=0)
-        squares = float(((z - mean) ** 2).sum() + (mean**2 / spreads).sum())
-        axes = factor @ rotation
-        return self.mu0 + axes @ mean, axes * np.sqrt(variances), squares
+        z = forward_substitute(factor, X - self.mu0) @ rotation
+        sizes, sums = sizes_and_sums(z, labels, n_clusters)
+        variances = spreads / (1 + sizes * spreads)
+        means, axes = variances * sums, factor @ rotation
+        within = np.bincount(labels, ((z - means[labels]) ** 2).sum(axis=1), n_clusters)
+        roots = axes * np.sqrt(variances)[:, None]
+        return self.mu0 + means @ axes.T, roots, within + (means**2 / spreads).sum(axis=1)
 
-    def _draw(
-        self, X: Floats, labels: Ints, n_clusters: int, beta0: float, rng: np.random.Generator
+    def _posterior(self, rows: Floats) -> tuple[Any, ...]:
+        return tuple(each[0] for each in self._posteriors(rows, np.zeros(len(rows), np.int64), 1))
+
+    def draw_means_and_scales(
+        self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Each cluster's mu and lambda."""
+        (means, roots, squares), lambdas = (
+            self._posteriors(X, labels, n_clusters),
+            np.ones(n_clusters),
+        )
+        if self.scale_varies:
+            beta0 = self.hyperparameters["beta0"]
+            cells = np.bincount(labels, minlength=n_clusters) * X.shape[1]
+            lambdas = (beta0 + squares / 2) / rng.gamma(beta0 + 1 + cells / 2)
+        noise = np.einsum("kij,kj->ki", roots, rng.standard_normal(means.shape))
+        return means + np.sqrt(lambdas)[:, None] * noise, lambdas
+
+    def draw_parameters(
+        self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
     ) -> Gaussians:
-        means, scales = np.empty((n_clusters, X.shape[1])), np.ones(n_clusters)
-        for cluster, rows in enumerate(cluster_rows(X, labels, n_clusters)):
-            mean, root, squares = self._posterior(rows)
-            if beta0 < np.inf:
-                precision = rng.gamma(beta0 + 1 + rows.size / 2) / (beta0 + squares / 2)
-                scales[cluster] = precision**-0.5
-            means[cluster] = mean + scales[cluster] * root @ rng.standard_normal(len(mean))
-        return Gaussians(means, scales[:, None, None] * np.linalg.cholesky(self.sigma0))
+        means, lambdas = self.draw_means_and_scales(X, labels, n_clusters, rng)
+        return Gaussians(means, np.sqrt(lambdas)[:, None, None] * np.linalg.cholesky(self.sigma0))
 
 
 def _squares_and_constant(
@@ -125,11 +148,6 @@ class Normal(_KnownShape):
         slope = precision @ (mean - self.mu0)
         constant = (slope @ (mean - self.mu0) - np.sum(root * (precision @ root))) / 2
         return Quadratic(mean, constant, slope)
-
-    def draw_parameters(
-        self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> Gaussians:
-        return self._draw(X, labels, n_clusters, np.inf, rng)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,7 +195,63 @@ class NormalInverseGamma(_KnownShape):
         constant = -(log_scale + np.sum(root * (precision @ root))) / 2
         return Quadratic(mean, constant, np.zeros(len(mean)), -shape / rate * precision / 2)
 
-    def draw_parameters(
-        self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> Gaussians:
-        return self._draw(X, labels, n_clusters, self.beta0, rng)
+
+# The compiled predictive of Normal and NormalInverseGamma, in O(d) a cluster.
+#
+# Rows arrive in coordinates where mu0 = 0, sigma0 = I and psi0 = diag(p). Given k rows, axis j of
+# mu has variance lambda w_j, with w_j = p_j / (1 + k p_j). A row adds
+#
+#     q = sum_j (x_j - mean_j)^2 / (1 + w_j)
+#
+# to the cluster's sum of squares Q. For a row already in the cluster, 1 - w_j replaces 1 + w_j.
+
+# A cluster's fields. RATE is beta0 + Q / 2. Three fields for each axis follow from AXES on.
+RATE, JOIN_CONSTANT, STAY_CONSTANT, AXES = range(4)
+MEAN, JOIN_PRECISION, STAY_PRECISION = range(3)
+
+
+@compiled_methods
+class NormalKernel(NamedTuple):
+    spreads: Floats  # p
+    beta0: float  # infinite for Normal
+    constants: Floats  # by cluster size: the terms of the log predictive that depend on it alone
+
+    def _empty(self) -> Floats:
+        fields = np.zeros(AXES + 3 * len(self.spreads))
+        fields[RATE] = self.beta0
+        return fields
+
+    def added_squares(self, cluster: LaneArray, x: Floats, step: Lanes) -> Lanes:
+        squares = broadcast(0.0)
+        for j in range(len(self.spreads)):
+            axis = AXES + 3 * j
+            offset = x[j] - cluster[axis + MEAN]
+            join, stay = cluster[axis + JOIN_PRECISION], cluster[axis + STAY_PRECISION]
+            squares += offset * offset * where(step > 0, join, stay)
+        return squares
+
+    def log_predictive(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> Lanes:
+        squares = self.added_squares(cluster, x, step)
+        constant = where(step > 0, cluster[JOIN_CONSTANT], cluster[STAY_CONSTANT])
+        if self.beta0 == math.inf:
+            return constant - squares * 0.5
+        # A Student t: the rate changes by this fraction, and is raised to the new shape.
+        growth = squares * (0.5 * step / cluster[RATE])
+        shape = self.beta0 + 1 + (size + step) * (len(self.spreads) / 2)
+        constant = where(growth > CANCELLATION - 1, constant, math.nan)
+        return constant - step * shape * log1p(growth)
+
+    def update(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> None:
+        new_size, log_rate = size + step, broadcast(0.0)
+        if self.beta0 < math.inf:
+            change = step * self.added_squares(cluster, x, step) * 0.5
+            cluster[RATE] += where(step == 0, 0.0, change)
+            log_rate = log(cluster[RATE]) * (len(self.spreads) / 2)
+        for j in range(len(self.spreads)):
+            axis, p = AXES + 3 * j, self.spreads[j]
+            information = 1 + new_size * p
+            cluster[axis + MEAN] += step * (x[j] - cluster[axis + MEAN]) * (p / information)
+            cluster[axis + JOIN_PRECISION] = information / (information + p)
+            cluster[axis + STAY_PRECISION] = information / (1 + (new_size - 1) * p)
+        cluster[JOIN_CONSTANT] = lookup(self.constants, new_size) - log_rate
+        cluster[STAY_CONSTANT] = lookup(self.constants, maximum(new_size - 1, 0.0)) - log_rate

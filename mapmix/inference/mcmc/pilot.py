@@ -1,0 +1,191 @@
+"""Pilot fits: a good partition, with hyperparameters and missing cells that suit it.
+
+From each of a few rough partitions, a pilot draws hyperparameters, samples briefly, and climbs.
+Every chain starts from a pilot of its own, so that chains which agree have found the same answer
+separately. A large table is searched on a random part of its rows, then grown to the whole.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mapmix.arrays import Floats, Ints, Seed
+from mapmix.data.labels import as_labels
+from mapmix.data.prepared import PreparedTable
+from mapmix.inference.mcmc.chain import Chain
+from mapmix.inference.mcmc.copies import Originals
+from mapmix.inference.mcmc.latent import Latent, stacked, typical
+from mapmix.inference.mcmc.starts import RECIPES, Recipe, RoughPartitions
+from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
+from mapmix.inference.state.climbing import climb
+from mapmix.inference.state.clusters import UNASSIGNED
+from mapmix.inference.state.partition import Partition
+from mapmix.inference.state.splitting import split_where_better
+from mapmix.models.component import Component
+from mapmix.models.hyperpriors import NothingLeftOut
+from mapmix.models.mixture import Mixture, table_and_model
+from mapmix.seeds import generator
+
+_ROWS_SEARCHED = 1000
+_GROWTH = 6
+_MOST_ROWS_REFINED = 200_000  # beyond these, further rows are only placed
+_SETTLING_STEPS = 4  # enough for hyperparameters to follow a partition that has changed
+_TYPICAL_OF = 40  # draws of the hyperparameters
+
+
+class Start(NamedTuple):
+    latent: Latent
+    labels: Ints
+    score: float = 0.0  # the log joint with the log hyperprior
+
+
+class PilotFit(NamedTuple):
+    X: Floats  # with missing cells filled in
+    model: Mixture  # with nothing left out
+    labels: Ints
+
+
+def learn(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -> Mixture:
+    """The model with every hyperparameter that was left out at a typical posterior value.
+
+    ``mm.sample(X, mm.learn(X))`` then holds them fixed. A short chain finds them, so they differ a
+    little from those in a posterior's ``.model``.
+
+    >>> import mapmix as mm
+    >>> model = mm.learn(mm.datasets.load("faithful"), mm.NormalInverseWishart(nu0=5), seed=1)
+    >>> model.component.nu0, model.component.left_out
+    (5.0, ())
+    """
+    table, model = table_and_model(X, model)
+    check_columns_have_values(table)
+    return pilot_fit(table.values, model, generator(seed)).model
+
+
+def pilot_fit(X: Floats, model: Mixture, rng: np.random.Generator) -> PilotFit:
+    """One fixed prior, and a good partition under it. ``model`` has been through ``for_table``."""
+    originals = Originals.of(X, model)
+    latent, labels, _ = find_start(unfitted(originals.rows(X), model), RECIPES, rng)
+    if latent.values:
+        chain, moves = Chain.at(latent, labels, rng), Moves(split_merges=1)
+        n_draws = int(np.clip(1e6 // X.size, 0, _TYPICAL_OF))
+        if n_draws >= 10:
+            draws = chain.advance(moves, n_draws, chain.period, np.arange(n_draws))[1].latent
+            model = model.filled_with(typical(draws))
+        else:
+            model = _typical_given(latent, model, labels, rng)
+    latent, labels = replace(latent, model=model).most_probable(labels, rng)
+    return PilotFit(originals.spread(latent.X, axis=0), model, originals.spread(labels))
+
+
+def fitted_to(X: Floats, model: Mixture, labels: Ints) -> Mixture:
+    """The model with whatever was left out at a typical value, given this partition."""
+    if not model.component.left_out:
+        return model
+    return _typical_given(unfitted(X, model), model, labels, np.random.default_rng(0))
+
+
+def _typical_given(
+    latent: Latent, model: Mixture, labels: Ints, rng: np.random.Generator
+) -> Mixture:
+    step, values, draws = latent.hypermodel.given(latent.X, labels), latent.values, []
+    for _ in range(_TYPICAL_OF):
+        values = step(values, rng)
+        draws.append(latent.hypermodel.hyperparameters(values))
+    return model.filled_with(typical(stacked(draws[_TYPICAL_OF // 3 :])))
+
+
+def unfitted(X: Floats, model: Mixture) -> Latent:
+    """The hyperparameters at their prior medians. Missing cells are still NaN."""
+    hypermodel = model.component.hypermodel(X) if model.component.left_out else NothingLeftOut()
+    return Latent(X, model, np.argwhere(np.isnan(X)), hypermodel).resumed(hypermodel.start())
+
+
+def check_columns_have_values(table: PreparedTable) -> None:
+    for j in np.flatnonzero(np.isnan(table.values).all(axis=0)):
+        raise ValueError(f"column {table.columns[j]!r} has no values")
+
+
+def start_from(latent: Latent, labels: Ints, rng: np.random.Generator) -> Start:
+    """Given labels, with the rest of an ``unfitted`` state drawn to suit them."""
+    X = latent.X.copy() if len(latent.cells) else latent.X
+    for j in np.unique(latent.cells[:, 1]):
+        # A value from the rest of the column is in any family's support.
+        missing = np.isnan(X[:, j])
+        X[missing, j] = rng.choice(X[~missing, j], missing.sum())
+    latent = replace(latent, X=X).suited_to(labels, rng, _SETTLING_STEPS)
+    for _ in range(6 if len(latent.cells) else 0):
+        latent = latent.redrawn(labels, rng)[0]
+    return Start(latent, labels)
+
+
+def find_start(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator) -> Start:
+    """The best of the pilots from these rough partitions, for an ``unfitted`` state."""
+    if not len(latent.cells):
+        return _search(latent, recipes, rng)
+    # Cells drawn from fine clusters would vouch for those clusters, so begin from a single one.
+    latent = start_from(latent, np.zeros(len(latent.X), dtype=np.int64), rng).latent
+    for _ in range(2):
+        chain = Chain.at(*_search(latent, recipes, rng)[:2], rng)
+        n_redraws = int(np.clip(2e6 // latent.X.size, 4, 16))
+        chain.advance(Moves(split_merges=2), n_redraws, chain.period, np.arange(0))
+        latent = chain.latent
+    return Start(latent, chain.partition.labels)
+
+
+def _search(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator) -> Start:
+    """Missing cells stay as they are, so that the pilots' scores compare."""
+    X, rows = latent.X, rng.permutation(len(latent.X))
+    size = min(len(X), _ROWS_SEARCHED)
+    best = _from_scratch(replace(latent, X=X[rows[:size]]), recipes, rng)
+    while size < len(X):
+        # The last step takes what is left, rather than leave a sliver for one more.
+        size = len(X) if 2 * _GROWTH * size > len(X) else _GROWTH * size
+        labels = np.append(best.labels, np.full(size - len(best.labels), UNASSIGNED))
+        larger = replace(best.latent, X=X[rows[:size]])
+        climb(partition := Partition(larger.X, larger.model, labels), most_passes=2, merges=False)
+        best = Start(larger, partition.labels)
+        if size <= _MOST_ROWS_REFINED and len(recipes) > 1:
+            best = _improved(best, 3, rng)
+    return Start(replace(best.latent, X=X), as_labels(best.labels[np.argsort(rows)]), best.score)
+
+
+def _from_scratch(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator) -> Start:
+    n_rows, prior = len(latent.X), latent.model.partition_prior
+    rough = RoughPartitions(latent.model.component.features(latent.X), rng)
+
+    def tried(n_clusters: int, axes: slice | None) -> Start:
+        allowed = np.isfinite(prior.log_v(n_rows, np.arange(1, min(n_clusters, n_rows) + 1))).sum()
+        return _improved(Start(latent, rough(allowed, axes)), 10, rng)
+
+    best = max((tried(*each) for each in recipes), key=_score)
+    most = max(n_clusters for n_clusters, _ in RECIPES)
+    while latent.values and best.labels.max() >= 2 * most // 3 and most < n_rows / 6:
+        most *= 2  # so many clusters suggest more, which wide fitted clusters would hide
+        best = max(best, tried(most, None), key=_score)
+    return best
+
+
+def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
+    """Sample for a while, then alternate drawing hyperparameters and climbing while that gains."""
+    (latent, labels, _), best = start, None
+    features = latent.model.component.features(latent.X)
+    for turn in range(6 if latent.values else 1):
+        latent = latent.suited_to(labels, rng, _SETTLING_STEPS * (1 if turn else 2))
+        partition = Partition(latent.X, latent.model, labels)
+        if turn == 0:
+            run_sweeps(partition, Moves(split_merges=1), n_sweeps, rng)
+            run_sweeps(partition, Moves(inverse_temperature=2), n_sweeps // 3, rng)
+        climb(partition, most_passes=8)
+        while split_where_better(partition, features, rng):
+            climb(partition, most_passes=4)
+        labels, log_prior = partition.labels, latent.hypermodel.log_prior(latent.values)
+        if best is not None and partition.log_joint + log_prior < best.score + 0.5:
+            break
+        best = Start(latent, labels, partition.log_joint + log_prior)
+    return best or start
+
+
+def _score(start: Start) -> float:
+    return start.score

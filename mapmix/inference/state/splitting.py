@@ -1,0 +1,52 @@
+"""Greedy splits: distances propose an order for a cluster's rows, and the score picks the cut."""
+
+import numpy as np
+
+from mapmix.arrays import Bools, Floats, Ints
+from mapmix.inference.state.climbing import LEAST_GAIN
+from mapmix.inference.state.cuts import cut_scores
+from mapmix.inference.state.partition import Partition
+from mapmix.models.algebra import NUMPY, cluster_rows
+
+
+def split_where_better(partition: Partition, features: Floats, rng: np.random.Generator) -> bool:
+    """Try once to split each cluster. Answers whether any did."""
+    labels = partition.labels
+    scaled, members = (
+        scaled_features(features, labels),
+        cluster_rows(np.arange(len(labels)), labels),
+    )
+    counts = np.arange(len(members), min(2 * len(members), len(labels)) + 1)
+    log_v, opened = partition.model.partition_prior.log_v(len(labels), counts), 0
+    for rows in (rows for rows in members if len(rows) > 1):
+        ordered = rows[np.argsort(two_means(scaled[rows], rng))]
+        scores = cut_scores(partition, ordered)
+        cut = 1 + np.argmax(scores[1:-1])
+        gain = scores[cut] - scores[0] + log_v[opened + 1] - log_v[opened]
+        if gain > LEAST_GAIN + 1e-13 * abs(scores[0]):
+            labels[ordered[cut:]] = len(members) + opened
+            opened += 1
+    if opened:
+        partition.assign(labels)
+    return opened > 0
+
+
+def scaled_features(features: Floats, labels: Ints) -> Floats:
+    """In units of the spread within clusters."""
+    centred = features - features[0]
+    means = NUMPY.sums(centred, labels) / NUMPY.sizes(labels)[:, None]
+    spreads = np.abs(centred - means[labels]).mean(axis=0) + 1e-3 * np.abs(centred).mean(axis=0)
+    return np.asarray(centred / np.where(spreads > 0, spreads, 1.0))
+
+
+def two_means(points: Floats, rng: np.random.Generator) -> Floats:
+    """Each point's position across the boundary that a few steps of 2-means find."""
+    centred = points - points.mean(axis=0)
+    positions = centred @ rng.choice(centred)
+    for _ in range(5):
+        beyond: Bools = positions > 0
+        if beyond.all() or not beyond.any():
+            break
+        first, second = beyond @ centred / beyond.sum(), ~beyond @ centred / (~beyond).sum()
+        positions = centred @ (first - second) - (first @ first - second @ second) / 2
+    return np.asarray(positions)
