@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.inference.mcmc.posterior import Posterior
-from mapmix.storage.atomic import write_together
 from mapmix.inference.mcmc.sweeps import QUANTITIES
+from mapmix.storage.atomic import write_together
 from mapmix.storage.description import Describer, UnknownFamilyError, rebuild
 from mapmix.storage.migrations import FORMAT_VERSION
 from mapmix.storage.seal import add_seal, check_seal
