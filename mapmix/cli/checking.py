@@ -1,5 +1,6 @@
 """mapmix check."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from mapmix.data.prepared import prepare_table
 from mapmix.report.boundaries import pair_table
 from mapmix.tables.columns import Column
 from mapmix.tables.reading import Sheet
-from mapmix.tables.selection import find_column
+from mapmix.tables.selection import find_column, fold
 
 _LABEL_NAMES = ("cluster", "label", "labels", "class", "classification")
 
@@ -90,4 +91,19 @@ def _cluster_names(column: Column) -> np.ndarray:
     values = column.reading.values[named := pd.notna(words)]
     if (values == values.round()).all() and (abs(values) < 2**53).all():
         words[named] = values.astype(np.int64)
+    elif column.is_text:
+        _refuse_slips(column, words)
     return words
+
+
+def _refuse_slips(column: Column, words: np.ndarray) -> None:
+    """A lone "severe" among many "Severe" would be a cluster, and could decide the verdict."""
+    usual: dict[str, str] = {}
+    for word, count in pd.Series(words).value_counts().items():
+        twin = usual.setdefault(fold(word).rstrip("."), word)
+        if twin != word and count == 1 < np.sum(words == twin):
+            row = int(np.argmax(words == word))
+            raise ValueError(
+                f"{column.locate(row)}, which looks like a slip for {twin!r}. Mend it, or leave "
+                f"its row out with --missing {shlex.quote(word)}"
+            )

@@ -14,7 +14,8 @@ from mapmix.cli.labels import labelled_rows, result_columns
 from mapmix.cli.options import Source
 from mapmix.cli.outputs import PREDICTION, Outputs
 from mapmix.cli.summary import print_summary
-from mapmix.data.levels import Levels, is_text
+from mapmix.data.levels import is_text
+from mapmix.data.prepared import PreparedTable
 from mapmix.inference.em.result import BlockMixtureFit, labels_from
 from mapmix.inference.results import result_of
 from mapmix.report.content import counted, listed
@@ -42,7 +43,8 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
     reading = json.loads(attributes.get(READING, '{"units": {}, "missing": []}'))
     sheet = open_sheet(replace(source, missing=[*source.missing, *reading["missing"]]))
     with cells_located_in(sheet):
-        table, used = _new_rows(sheet, result, reading["units"], attributes["mapmix_format"] == 1)
+        is_format_1 = attributes["mapmix_format"] == 1
+        table, used = _new_rows(sheet, result.data, reading["units"], is_format_1)
         probabilities = result.predict_proba(table)
     labels = labels_from(probabilities)
     results, notes = result_columns(labels, probabilities), list(sheet.notes)
@@ -60,44 +62,32 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
 
 
 def _new_rows(
-    sheet: Sheet, result: Clustering | BlockMixtureFit, units: dict[str, str], is_format_1: bool
+    sheet: Sheet, data: PreparedTable, units: dict[str, str], is_format_1: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """The fit's columns, read as they were read for it, and their names in this file."""
-    names, levels, sizes = _fitted_columns(result)
     try:
-        found = [find_column(name, sheet.columns) for name in names]
+        found = [find_column(name, sheet.columns) for name in data.columns]
     except ValueError as error:
         raise ValueError(f"the data must have the columns that were fitted, but {error}") from None
-    frame = pd.DataFrame(np.nan, range(len(sheet.lines)), list(result.columns))
-    for name, own, known, size in zip(names, found, levels, sizes, strict=True):
-        column = sheet.columns[own]
-        frame[name] = column.words() if is_text(known) else as_model_sees(column, bool(known))
-        if is_format_1 and column.reading.unit == "%" and not is_text(known):
-            frame[name] = (100 * frame[name]).round(10)  # Those fits took 36% for 36.
-        elif not known:
-            _check_unit(column, units.get(name, ""), size)
-    return frame, found
+    cells = {}
+    for j, name in enumerate(data.columns):
+        column, levels = sheet.columns[found[j]], data.levels[j] if data.levels else ()
+        cells[name] = column.words() if is_text(levels) else as_model_sees(column, bool(levels))
+        if is_format_1 and column.reading.unit == "%" and not is_text(levels):
+            cells[name] = np.round(100 * np.array(cells[name]), 10)  # Those fits took 36% for 36.
+        elif not (is_format_1 or levels):
+            _check_unit(column, units.get(name, ""), data.values[:, j])
+    return pd.DataFrame(cells), found
 
 
-def _fitted_columns(result: Clustering | BlockMixtureFit) -> tuple[list[str], list[Levels], Floats]:
-    """The modelled columns' names, levels and root mean squares."""
-    if isinstance(result, Clustering):
-        data = result.data
-        levels = list(data.levels) or [()] * len(data.columns)
-        return list(data.columns), levels, np.sqrt(np.mean(data.values**2, axis=0))
-    kept = np.flatnonzero((result.block_of_column >= 0) | (result.block_of_column < 0).all())
-    squares = result.weights @ (result.means**2 + np.diagonal(result.covariances, 0, 1, 2))
-    return [result.columns[j] for j in kept], [()] * len(kept), np.sqrt(squares[kept])
-
-
-def _check_unit(column: Column, fitted: str, fitted_size: float) -> None:
+def _check_unit(column: Column, fitted_unit: str, fitted: Floats) -> None:
     """Where one file has no unit, as when 36% faces 0.36 or 36, the values must be of one size."""
     values, _, unit = column.reading
     present = np.flatnonzero(np.nan_to_num(values))
-    if unit.lower() == fitted.lower() or not len(present):
+    if unit.lower() == fitted_unit.lower() or not len(present):
         return
-    ratio = np.sqrt(np.mean(values[present] ** 2)) / (fitted_size or 1)
-    if (unit and fitted) or not 1 / _OTHER_SCALE < ratio < _OTHER_SCALE:
-        had = f"were in {fitted!r}" if fitted else f"had no unit, and were about {fitted_size:.3g}"
+    size, usual = np.mean(abs(values[present])), np.mean(abs(np.nan_to_num(fitted)))
+    if (unit and fitted_unit) or not usual / _OTHER_SCALE < size < usual * _OTHER_SCALE:
+        had = f"were in {fitted_unit!r}" if fitted_unit else f"were bare, and about {usual:.3g}"
         place = column.locate(present[0])
         raise ValueError(f"{place}, but the fitted values {had}. Write the new ones likewise")

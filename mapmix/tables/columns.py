@@ -77,8 +77,8 @@ class Column:
             is_presumed = ONLY_BLANKS not in self.missing and word.lower() not in ("none", "nil")
             is_absent = word in ("", *self.missing) or (is_presumed and is_missing(word))
             word_of[cell] = None if is_absent else word
-        levels = list(filter(None, word_of.values()))
-        if "NA" in {*word_of} - {*self.missing} and all(map(_is_abbreviation, levels)) and levels:
+        is_like_na = [word.isupper() and 1 < len(word) < 6 for word in word_of.values() if word]
+        if "NA" in word_of and "NA" not in self.missing and is_like_na and all(is_like_na):
             self._doubt(self.cells.index("NA"), "it is like the other categories")
         return [word_of[cell] for cell in self.cells]
 
@@ -88,10 +88,6 @@ class Column:
                 f"{self.locate(row)}, which may stand for a missing value: {why}. Give --missing "
                 f"{self.cells[row].strip()} if it does, or --missing {ONLY_BLANKS} if it does not"
             )
-
-
-def _is_abbreviation(word: str) -> bool:
-    return word.isupper() and 1 < len(word) < 6
 
 
 def evident_mark(readings: dict[str, Numbers]) -> str | None:

@@ -51,19 +51,16 @@ def _summarises(row: Floats, others: Floats, only_sums: bool) -> bool:
     usual = [] if only_sums else [mean, np.nanstd(others, 0), np.nanstd(others, 0, ddof=1)]
     matches = np.any([is_sum, *(abs(row - each) <= 0.501 * step for each in usual)], axis=0)
     spread = np.fmax(np.nanstd(others, axis=0), abs(row - mean))
-    chances = np.maximum(step / np.fmax(spread, step), (others == row).mean(axis=0))
+    chances = np.where((others == row).mean(axis=0) > 0.05, 1, step / np.fmax(spread, step))
     return bool(matches.all() and chances.prod() < _COINCIDENCE)
 
 
 def missing_value_code(values: Floats) -> float | None:
     """A repeated value, such as 999 or a lone -1, that stands further off than the rest spread."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    ends = dict(
-        zip(np.r_[distinct[:4], distinct[-4:]], np.r_[counts[:4], counts[-4:]], strict=True)
-    )
-    suspects = [x for x in ends if _CODE.fullmatch(str(x))]
+    suspects = [x for x in [*distinct[:4], *distinct[-4:]] if _CODE.fullmatch(str(x))]
     rest = np.setdiff1d(distinct, suspects)
-    for code in (x for x in suspects if ends[x] > 1 and len(rest) > 2):
+    for code in np.intersect1d(suspects, distinct[counts > 1]) if len(rest) > 2 else ():
         is_next_step = code == rest[0] - 1 and not (rest % 1).any()
         is_only_negative = code < 0 <= rest[0] and len(rest) > 10 and not is_next_step
         if is_only_negative or max(rest[0] - code, code - rest[-1]) >= np.ptp(rest):

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
-from itertools import islice, takewhile
+from itertools import chain, count, islice, takewhile
 
 import numpy as np
 
@@ -34,7 +33,8 @@ def find_table(grid: Grid, header: int | None) -> tuple[int, Row, dict[int, Row]
     width = usual_width(list(body.values()))
     names = _header_cells(grid, top, list(body.values())) if top else [""] * width
     ending = takewhile(lambda n: n not in filled or _is_sentence(body[n]), reversed(body))
-    if 0 < len(filled.keys() & (footnotes := set(ending))) < min(10, len(body)):
+    footnotes = set(ending) if len(names) > 1 or is_number(body[min(body)][0]) else set()
+    if 0 < len(filled.keys() & footnotes) < 10:
         body = {n: row for n, row in body.items() if n not in footnotes} or body
     if len(names) == 1 and any(n + 1 in body for n in body):  # Here a blank line is an empty cell.
         body |= {n: [""] for n in range(start, max(body)) if grid.rows.get(n) == []}
@@ -44,13 +44,9 @@ def find_table(grid: Grid, header: int | None) -> tuple[int, Row, dict[int, Row]
 def distinct_names(names: Row) -> Row:
     """Blank names become x0, x1, ..., and repeats gain .1, .2, ..., as in R and pandas."""
     chosen: dict[str, None] = {}
-    repeats: Counter[str] = Counter()
-    for position, given in enumerate(names):
-        name = stem = given or f"x{position}"
-        while name in chosen:
-            repeats[stem] += 1
-            name = f"{stem}.{repeats[stem]}"
-        chosen[name] = None
+    for stem in (name or f"x{position}" for position, name in enumerate(names)):
+        spellings = chain([stem], (f"{stem}.{n}" for n in count(1)))
+        chosen[next(name for name in spellings if name not in chosen)] = None
     return list(chosen)
 
 
@@ -66,37 +62,33 @@ def _find_header(rows: dict[int, Row], place: str) -> tuple[int, int]:
     # R leaves out the name of its row names.
     wide = {n: [""] * (width - len(row)) + row for n, row in rows.items() if len(row) >= width - 1}
     present = {n: [j for j in units if not is_missing(row[j])] for n, row in wide.items()}
-    words = {
-        n: [wide[n][j] for j in present[n] if unit_of(wide[n][j]) not in units[j]] for n in wide
-    }
-    first = next((n for n in wide if len(rows[n]) >= width and present[n] and not words[n]), None)
+    odd = {n: [j for j in present[n] if unit_of(wide[n][j]) not in units[j]] for n in wide}
+    first = next((n for n in wide if len(rows[n]) >= width and present[n] and not odd[n]), None)
     if first is None:  # The first full row is the header, unless its words recur below it.
         top = max(rows, key=lambda n: (len(rows[n]) == width) * sum(map(bool, rows[n])))
         below = [row for n, row in rows.items() if n > top and len(row) == len(rows[top])]
         recurs = [any(row[j] == cell for row in below) for j, cell in enumerate(rows[top])]
         return (0, top) if all(recurs) else (top, top + 1)
-    below = [row for n, row in wide.items() if n > first]
-    above = [n for n in wide if n < first and words[n] and _could_be_header(rows[n], width, units)]
-    # Titles and details of an export stand apart from the table, above a blank line.
+    above = [n for n in wide if n < first and odd[n] and _could_be_header(rows[n], width, units)]
+    # Details of an export stand above a blank line. Names are more varied than headings or units.
     above = [n for n in above if all(m in rows for m in range(n, above[-1]))]
-    top = max(above, key=lambda n: (not _is_comment(rows[n]), len({"", *wide[n]})), default=first)
-    if len(words[top]) < len(present[top]):
-        numbers = [j for j in present[top] if wide[top][j] not in words[top]]
+    variety = {n: (not _is_comment(rows[n]), len({"", *wide[n][1:]})) for n in above}
+    top = max(above, key=variety.__getitem__, default=first)
+    words, below = [wide[top][j] for j in odd[top]], [wide[n] for n in wide if n > first]
+    if numbers := [j for j in present[top] if j not in odd[top]]:
         is_header = _are_names(wide[top], numbers, below)
-        if words[top] and not is_header:
-            is_header = None
-    else:
-        is_repeated = len(words[top]) > 1 == len(set(words[top])) and len(words[top][0]) < 4
-        is_header = None if is_repeated or all(map(_SPOILT.fullmatch, words[top])) else True
-    if is_header is None:
+    else:  # ND in every column, or <0.5, is a spoilt row of data.
+        is_repeated = len(words) > 1 == len(set(words)) and len(words[0]) < 4
+        is_header = not (is_repeated or all(map(_SPOILT.fullmatch, words)))
+    if is_header is None or (words and not is_header):
         raise ValueError(
             f"{place} {top} ({', '.join(rows[top][:6])[:60]}) may be names or data. Give --header "
             f"{top} if it names the columns, or --header 0 if there are no names"
         )
     if not is_header:
-        return 0, min(n for n in wide if len(rows[n]) >= width and not words[n])
+        return 0, min(n for n in wide if len(rows[n]) >= width and not odd[n])
     under = next((n for n in wide if top < n < first), None)
-    return top, 1 + (under if under and _is_units(wide[under], words[under], units) else top)
+    return top, 1 + (under if under and _is_units(wide[under], odd[under]) else top)
 
 
 def _could_be_header(row: Row, width: int, numeric: dict[int, set[str | None]]) -> bool:
@@ -106,11 +98,12 @@ def _could_be_header(row: Row, width: int, numeric: dict[int, set[str | None]]) 
     return filled >= len(numeric) / 2 and (filled > 1 or len(numeric) == 1 or not row[0])
 
 
-def _is_units(row: Row, words: Row, numeric: dict[int, set[str | None]]) -> bool:
+def _is_units(row: Row, columns: list[int]) -> bool:
     """Words that look like units, or that differ and stand only over the numbers."""
-    is_apart = len(numeric) < len(row) and sum(map(bool, row)) == len(words) == len(set(words))
+    words = [row[j] for j in columns]
+    is_apart = len(row) > sum(map(bool, row)) == len(words) == len(set(words)) > 1
     looks_so = 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) > len(words)
-    return not any(map(is_number, row)) and (looks_so or (is_apart and len(words) > 1))
+    return (looks_so or is_apart) and not any(map(is_number, row))
 
 
 def _are_names(row: Row, columns: list[int], below: list[Row]) -> bool | None:

@@ -61,8 +61,9 @@ def read_both_ways(cells: Sequence[str], codes: Sequence[str] = ()) -> dict[str,
     array([1250.5,    nan,    3. ])
     """
     cells = ["" if cell.strip() in codes else cell for cell in cells] if codes else cells
-    if any(map(_proves_point, cells[:100])) and "_" not in "".join(cells):
-        with suppress(ValueError):  # the quick way, for a column that Python can read
+    points = [cell for cell in cells[:100] if _PATTERNS["."].fullmatch(cell)]
+    if not all(map(_PATTERNS[","].fullmatch, points)) and "_" not in "".join(cells):
+        with suppress(ValueError):  # the quick way, for a column that proves its mark a point
             values = np.array([cell if cell not in ("", "NA") else "nan" for cell in cells], float)
             return {".": Numbers(values, np.zeros(len(cells), bool))}
     distinct = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
@@ -87,10 +88,6 @@ def read_both_ways(cells: Sequence[str], codes: Sequence[str] = ()) -> dict[str,
 def read_roughly(cells: Sequence[str]) -> Floats:
     """Under whichever mark reads more of the cells."""
     return min(read_both_ways(cells).values(), key=lambda each: each.unreadable.sum()).values
-
-
-def _proves_point(cell: str) -> bool:
-    return bool(_PATTERNS["."].fullmatch(cell)) and not _PATTERNS[","].fullmatch(cell)
 
 
 def _tidy(cell: str) -> str:

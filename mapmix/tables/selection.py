@@ -38,6 +38,7 @@ class Selection(NamedTuple):
     notes: tuple[str, ...]
 
 
+@np.errstate(invalid="ignore")  # An infinity is read, and left for the model to refuse.
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -97,7 +98,7 @@ def choose_columns(
 
 def find_column(name: str, known: Collection[str]) -> str:
     """The column of that name, or the only one that differs from it just in case or spacing."""
-    alike = [name] if name in known else [each for each in known if _fold(each) == _fold(name)]
+    alike = [name] if name in known else [each for each in known if fold(each) == fold(name)]
     if len(alike) == 1:
         return alike[0]
     close = alike or difflib.get_close_matches(name, known, n=1)
@@ -105,12 +106,12 @@ def find_column(name: str, known: Collection[str]) -> str:
     raise ValueError(f"there is no column {name!r}; {hint}")
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def _names_in(option: str, known: Collection[str]) -> list[str]:
-    is_one_name = any(_fold(option) == _fold(name) for name in known)
+    is_one_name = any(fold(option) == fold(name) for name in known)
     return [find_column(part, known) for part in ([option] if is_one_name else option.split(","))]
 
 
@@ -128,9 +129,8 @@ def _why_not_a_measurement(column: Column) -> str | None:
     if CLASS.fullmatch(name):
         return "class codes"
     is_padded = any(re.fullmatch(r" *0\d+", cell) for cell in column.cells[:1000])
-    is_named = _IDENTIFIER.fullmatch(name) or (
-        _SERIAL.fullmatch(name) and len({*values}) == len(values)
-    )
+    is_serial = _SERIAL.fullmatch(name) and len(set(values)) == len(values)
+    is_named = is_serial or _IDENTIFIER.fullmatch(name)
     return "identifier" if is_padded or is_named or _are_codes(values) else None
 
 

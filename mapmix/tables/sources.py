@@ -61,8 +61,8 @@ def read_text(content: bytes, encoding: str | None, delimiter: str | None) -> Gr
     is_meant = used.lower().startswith((encoding or "utf").lower())
     if content and (not is_meant or decoded.contains_replacement_characters or "\0" in text):
         raise ValueError(
-            f"the file is not {encoding or 'UTF-8'} text. Give its --encoding: Windows saves "
-            "Western European as cp1252, Central European as cp1250, Japanese as cp932, and so on"
+            f"the file is not {encoding or 'UTF-8'} text, or holds NUL bytes. Give its --encoding, "
+            "such as cp1252 (Western Windows), cp1250 (Central European) or cp932 (Japanese)"
         )
     if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's way to name the delimiter
         text, delimiter = text[declared.end() :], delimiter or declared[1]

@@ -178,6 +178,8 @@ def test_check_reads_labels_from_a_column_or_a_file():
     assert "60 labels for 6 rows" in run("check rings.csv --labels theirs.txt", code=2)
     FRAME.assign(grade=np.where(TRUTH, "None", "Severe")).to_csv("graded.csv")
     assert "None and Severe" in run("check graded.csv --labels grade")
+    Path("theirs.txt").write_text("even\nodd\n" * 29 + "Even\nodd\n")
+    assert "slip for 'even'" in run("check data.csv --labels theirs.txt", code=2)
     run(f"fit data.csv --out out {QUICK}")
     assert "Columns used  a, b\n" in run("check out/labels.csv")
 

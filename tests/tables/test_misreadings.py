@@ -203,3 +203,11 @@ def test_an_archive_must_hold_one_table(tmp_path):
         archive.writestr("more.csv", "a\n1\n")
     with pytest.raises(ValueError, match="must hold one file"):
         mm.read_table(path)
+
+
+def test_rows_that_only_resemble_notes_or_means_are_kept(read):
+    assert len(read("answer\nyes\nno\nyes\nnot at all sure\n")) == 4
+    ratings = np.vstack([np.random.default_rng(2).choice([1, 1, 3, 5, 5], (300, 40)), [3] * 40])
+    assert_numbers(read(pd.DataFrame(ratings).add_prefix("q").to_csv(index=False)), ratings)
+    with pytest.raises(ValueError, match="line 2, column 'a'"):
+        read(text(",a,b,c", "s,ND,BDL,lost", *LINES))
