@@ -18,7 +18,7 @@ from mapmix.inference.em.search.components import ModelSearch, search_from
 from mapmix.inference.em.search.rounds import Fitter
 from mapmix.inference.em.search.starts import moments_from_labels, prepare_starts, roughly_completed
 from mapmix.inference.em.search.workers import Workers
-from mapmix.inference.em.selection import CRITERIA, Criterion
+from mapmix.inference.em.selection import CRITERIA, SelectionRule
 from mapmix.inference.em.steps.state import Moments
 from mapmix.models.arguments import whole_number
 from mapmix.seeds import generator
@@ -65,7 +65,7 @@ def fit_block_mixture(
         data, kept = scale_table(table, bool(standardize), init is None), table.screen.kept
         space = settings.read_model_space(blocks, covariance, table.given.columns, kept)
         possible = settings.possible_counts(counts, len(data.values) if kept else 1)
-        rule = Criterion(criterion, data.copies)
+        rule = SelectionRule(criterion, data.copies)
         problem = EMProblem(
             data.values, data.weights, data.floor, bool(equal_weights), rule, workers.cancelled
         )

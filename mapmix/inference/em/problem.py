@@ -9,7 +9,7 @@ import numpy as np
 
 from mapmix.arrays import Bools, Floats
 from mapmix.inference.em import selection
-from mapmix.inference.em.selection import COLLAPSED, FITTED, THIN, Criterion, Rank, Trial
+from mapmix.inference.em.selection import COLLAPSED, FITTED, THIN, Rank, SelectionRule, Trial
 from mapmix.inference.em.steps.iterate import Stopping, iterate
 from mapmix.inference.em.steps.state import Floor, MixtureArrays, Moments, TiledRows, empty_mixture
 from mapmix.inference.em.steps.tiles import full_moments, layout_of, scratch_for, tile_rows
@@ -37,7 +37,7 @@ class EMProblem:
     weights: Floats
     floor: Floor
     equal_weights: bool = False
-    criterion: Criterion = field(default_factory=Criterion)
+    criterion: SelectionRule = field(default_factory=SelectionRule)
     cancelled: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))  # see Workers
 
     @cached_property
@@ -77,11 +77,9 @@ class EMProblem:
         """``n`` iterations have been run already."""
         layout, k = layout_of(structure), len(moments.counts)
         floor = Floor(self.floor.variances[layout.order], self.floor.coarse[layout.order])
-        shared = not any("V" in block.model for block in structure)
-        scratch, work = scratch_for(self.rows, k, layout.first), np.empty_like(moments.scatter)
+        arrays = moments, mixture, scratch_for(self.rows, k, layout.first)
         log_likelihood, log_certainty, n_more, converged = iterate(
-            *(self.rows, layout, floor, self.equal_weights, shared, n > 0, until, self.cancelled),
-            *(moments, mixture, scratch, work),
+            self.rows, layout, floor, self.equal_weights, n > 0, until, self.cancelled, *arrays
         )
         if self.cancelled[0]:
             raise CancelledError

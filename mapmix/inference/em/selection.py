@@ -3,12 +3,12 @@
 BIC is a large-sample rule for independent, complete rows from Gaussian clusters. Each departure
 answers one way in which real tables fall short of that. ``criterion="plain-bic"`` makes none.
 
-    copied rows                   Criterion.penalty
-    thin components               Criterion.trusts
-    K before spectral blocks      Criterion.models_for_choosing_k
-    strong evidence for one more  Criterion.passes_over
-    few rows                      Criterion.falls_back_on_one
-    missing cells                 Criterion.forgives
+    copied rows                   SelectionRule.penalty
+    thin components               SelectionRule.trusts
+    K before spectral blocks      SelectionRule.models_for_choosing_k
+    strong evidence for one more  SelectionRule.passes_over
+    few rows                      SelectionRule.falls_back_on_one
+    missing cells                 SelectionRule.forgives
 """
 
 import math
@@ -70,7 +70,7 @@ def has_rows(in_each: Any, in_all: Any, support: list[float]) -> Any:
 
 
 @dataclass(frozen=True)
-class Criterion:
+class SelectionRule:
     name: str = "bic"
     times_copied: float = 1.0
 

@@ -12,6 +12,7 @@ from mapmix.inference.em.search.block_scores import BlockScorer
 from mapmix.inference.em.search.blocks import exact_partition
 from mapmix.inference.em.search.starts import moments_from_labels
 from mapmix.inference.em.steps.state import Floor
+from mapmix.inference.em.steps.tiles import scratch_for
 
 MCLUST_BEST = {
     "faithful": -2314.316,
@@ -227,11 +228,12 @@ def test_stale_working_memory_changes_nothing(monkeypatch):
     X = mm.datasets.load("iris")
     expected = mm.fit_block_mixture(X, 3, covariance=["EVE", "VVE"]).table()
 
-    def stale(array, **options):
-        zeros = np.zeros_like(array, **options)
-        return zeros + np.nan if zeros.dtype == float else zeros
+    def stale(*arguments):
+        scratch = scratch_for(*arguments)
+        scratch.work[:] = np.nan
+        return scratch
 
-    monkeypatch.setattr(np, "empty_like", stale)
+    monkeypatch.setattr("mapmix.inference.em.problem.scratch_for", stale)
     assert mm.fit_block_mixture(X, 3, covariance=["EVE", "VVE"]).table().equals(expected)
 
 

@@ -17,7 +17,7 @@ from mapmix.data.reading import as_table
 from mapmix.inference.map.exact import certify, column_generation, relaxation
 from mapmix.inference.map.exact.branching import Branch
 from mapmix.inference.map.exact.deadline import Deadline, OutOfTime
-from mapmix.inference.map.exact.pool import Pool, tied_groups
+from mapmix.inference.map.exact.pool import Pool, number_ties
 from mapmix.inference.map.exact.pricing import Pricer, in_general_position
 from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.map.exact.statistic import lift
@@ -124,20 +124,20 @@ def test_a_fractional_relaxation_is_branched_on(monkeypatch):
 def test_pricing_agrees_with_brute_force(seed, prices):
     X, model = random_problem(seed, 6, 10)
     rng, problem = np.random.default_rng(seed), problem_of(X, model)
-    pool = Pool(problem, tied_groups(problem.model.component, X))
+    pool = Pool(problem, number_ties(problem.model.component, X))
     lifted = lift(problem.model.component, X, problem.labels)
     subsets = np.array(list(product([False, True], repeat=len(X))))[1:]
     which, rows = np.nonzero(subsets)
     scores = problem.model.component.log_marginals(X[rows], which)
     scores += model.partition_prior.log_cohesion(subsets.sum(axis=1)) - subsets @ problem.log_base
     if prices == "random":
-        by_group = pool.sizes * rng.normal(0, 1.5, len(pool.sizes))
+        by_tie = pool.sizes * rng.normal(0, 1.5, len(pool.sizes))
     else:  # Every lifted row then lies in one plane, and rows in a line stay in one.
-        by_group = np.bincount(pool.group_of, lifted.log_h + lifted.statistic @ rng.normal(size=2))
-    by_group = in_general_position(by_group, pool.sizes, rng)
-    best = pool.best_by_size(pool.columns, by_group)
-    Pricer(problem, lifted, pool.group_of).price_all(pool.by_row(by_group), best)
-    reduced, sizes = scores - subsets @ pool.by_row(by_group), subsets.sum(axis=1)
+        by_tie = np.bincount(pool.tie_of, lifted.log_h + lifted.statistic @ rng.normal(size=2))
+    by_tie = in_general_position(by_tie, pool.sizes, rng)
+    best = pool.best_by_size(pool.columns, by_tie)
+    Pricer(problem, lifted, pool.tie_of).price_all(pool.by_row(by_tie), best)
+    reduced, sizes = scores - subsets @ pool.by_row(by_tie), subsets.sum(axis=1)
     # Shifting every price alike favours each size in turn, and one pricing serves them all.
     for shift in np.linspace(-6, 6, 25):
         found = (best + shift * np.arange(len(best))).max()

@@ -102,7 +102,7 @@ class ModelSearch:
         fits = [fit for k in sorted(self.wanted) for fit in self.by_k[k].ranked(self.fitter.space)]
         finalists = sorted(fits, key=lambda fit: fit.rank, reverse=True)[:FINALISTS]
         close = [[fit] for fit in finalists if self.fitter.is_close(fit, finalists[0].rank.score)]
-        for fit in self.workers.map(self.fitter.finish, close, 1):
+        for fit in self.workers.map(self.fitter.finish, close, 2):
             self.by_k[fit.n_components].add(fit)
 
     def _winner(self) -> EMFit:

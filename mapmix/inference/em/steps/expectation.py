@@ -44,23 +44,21 @@ def expect(
     layout: BlockLayout,
     summed_from: Ints,
     mixture: MixtureArrays,
-    shared: bool,
     scratch: Scratch,
     moments: Moments,
     by_row: Floats,
 ) -> tuple[float, float]:
     """Fill ``moments``. Returns the log likelihood, and the sum of log largest responsibilities.
 
-    Row j of each scatter is summed from column ``summed_from[j]``. ``shared`` says that components
-    have one covariance, so that only the pooled scatter matters. ``by_row`` is empty, or of shape
-    (tile, K + 1, TILE) to receive the responsibilities and then the log density.
+    Row j of each scatter is summed from column ``summed_from[j]``. ``by_row`` is empty, or of
+    shape (tile, K + 1, TILE) to receive the responsibilities and then the log density.
     """
     n_components, size = mixture.means.shape
     incomplete = len(rows.patterns) > 0
     _clear(summed_from, scratch, moments)
-    _set_precisions(layout, mixture, n_components if incomplete else int(shared), scratch)
+    _set_precisions(layout, mixture, n_components if incomplete else int(layout.shared), scratch)
     squares, linear = 0.0, False
-    if shared and not incomplete:
+    if layout.shared and not incomplete:
         squares = pooled.prepare(rows, layout, mixture, scratch)
         linear = squares < pooled.SAFE_SQUARE * rows.total_weight
     log_likelihood = log_certainty = broadcast(0.0)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from mapmix.arrays import Bools, Floats
+from mapmix.arrays import Bools
 from mapmix.compiled.jit import compiled, inlined
 from mapmix.inference.em.steps.expectation import expect
 from mapmix.inference.em.steps.maximisation import fit_block
@@ -34,14 +34,12 @@ def iterate(
     layout: BlockLayout,
     floor: Floor,
     equal_weights: bool,
-    shared: bool,
     warm: bool,
     stopping: Stopping,
     cancelled: Bools,
     moments: Moments,
     mixture: MixtureArrays,
     scratch: Scratch,
-    work: Floats,
 ) -> tuple[float, float, int, bool]:
     """Alternate M and E from ``moments``, updating them and ``mixture``.
 
@@ -49,7 +47,7 @@ def iterate(
     number of iterations, and whether they converged.
     """
     log_likelihood, log_certainty = -math.inf, 0.0
-    counts, scatter = moments.counts, moments.scatter
+    counts, scatter, work = moments.counts, moments.scatter, scratch.work
     for done in range(1, stopping.max_iter + 1):
         deviance = 0.0 if _fit_weights_and_means(equal_weights, moments, mixture) else math.nan
         for block in range(len(layout.letters)):
@@ -63,7 +61,7 @@ def iterate(
             return math.nan, math.nan, done, False
         before = log_likelihood
         log_likelihood, log_certainty = expect(
-            rows, layout, layout.first, mixture, shared, scratch, moments, work[:0]
+            rows, layout, layout.first, mixture, scratch, moments, work[:0]
         )
         gain = log_likelihood - before
         if abs(gain) < stopping.tol * rows.total_weight:

@@ -35,6 +35,7 @@ class BlockLayout(NamedTuple):
     bounds: Ints  # (block + 1,): the positions at which blocks start and stop
     letters: Ints  # (block, 3)
     first: Ints  # (d,): the first position with which each may covary
+    shared: bool  # whether all components have one covariance
 
 
 class Moments(NamedTuple):
@@ -75,6 +76,7 @@ class Scratch(NamedTuple):
     slopes: Floats  # (K, d + 1), for pooled covariances
     missing: Ints  # (d + 1,): the positions missing from a row
     conditional_covariances: Floats  # (TILE + 1, K, m, m), for rows with up to m missing
+    work: Floats  # (K, d, d), for the M-step
 
 
 def empty_mixture(n_components: int, n_columns: int) -> MixtureArrays:

@@ -75,7 +75,8 @@ def layout_of(structure: Structure) -> BlockLayout:
         first += [j if block.is_diagonal else bounds[-1] for j in range(bounds[-1], len(order))]
         bounds.append(len(order))
     letters = encode_models([block.letters for block in structure])
-    return BlockLayout(np.array(order), np.array(bounds), letters, np.array(first))
+    shared = not any("V" in block.model for block in structure)
+    return BlockLayout(np.array(order), np.array(bounds), letters, np.array(first), shared)
 
 
 def scratch_for(rows: TiledRows, n_components: int, summed_from: Ints) -> Scratch:
@@ -90,6 +91,7 @@ def scratch_for(rows: TiledRows, n_components: int, summed_from: Ints) -> Scratc
         np.empty((n_components, size + 1)),
         np.empty(size + 1, dtype=np.int64),
         np.empty((TILE + 1, n_components, most_missing, most_missing)),
+        np.empty((n_components, size, size)),
     )
 
 
@@ -115,5 +117,5 @@ def _one_pass(
 ) -> Moments:
     moments = empty_moments(*mixture.means.shape)
     scratch = scratch_for(rows, len(mixture.means), summed_from)
-    expect(rows, layout, summed_from, mixture, False, scratch, moments, by_row)
+    expect(rows, layout._replace(shared=False), summed_from, mixture, scratch, moments, by_row)
     return moments

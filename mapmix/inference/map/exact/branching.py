@@ -1,6 +1,6 @@
 """Where the relaxation's best is no partition, the partitions are split in two and each bounded.
 
-The split is on the number of clusters, or on whether two groups of rows share a cluster (Ryan and
+The split is on the number of clusters, or on whether two ties share a cluster (Ryan and
 Foster's rule). Pricing keeps its geometry under both.
 """
 
@@ -18,13 +18,13 @@ _WHOLE = 1e-4  # a share this near 0 or 1 is taken to be that
 
 @dataclass(eq=False)
 class Branch:
-    """The partitions that keep each atom together, and some pairs of groups apart."""
+    """The partitions that keep each atom together, and some pairs of ties apart."""
 
     bounds: Floats  # on their log joint, by K; -inf where K belongs to another branch
-    atom_of: Ints  # by group
+    atom_of: Ints  # by tie
     apart: tuple[tuple[int, int], ...]
     centre: Floats  # prices to start from
-    groups_stay_whole: bool  # unless all their rows stand alone; if not, only K is split on
+    ties_stay_whole: bool  # unless all their rows stand alone; if not, only K is split on
 
     def allowed(self, columns: Columns) -> Columns:
         if not self.apart and self.atom_of.max() + 1 == len(self.atom_of):
@@ -40,7 +40,7 @@ class Branch:
         """``atom_of`` with one atom of each pair kept apart left out as -1, in every least way."""
         ways = {frozenset[int]()}
         for pair in self.apart:
-            ways = {way | {int(self.atom_of[group])} for way, group in product(ways, pair)}
+            ways = {way | {int(self.atom_of[tie])} for way, tie in product(ways, pair)}
             ways = {way for way in ways if not any(other < way for other in ways)}
         choices = []
         for way in sorted(map(sorted, ways)):
@@ -59,7 +59,7 @@ class Branch:
         used = solution.shares > _WHOLE / len(solution.shares)
         together = (columns.members[used].T * solution.shares[used]) @ columns.members[used]
         doubt = np.minimum(together, 1 - together) * (self.atom_of != self.atom_of[:, None])
-        if doubt.max() < _WHOLE or not self.groups_stay_whole:
+        if doubt.max() < _WHOLE or not self.ties_stay_whole:
             return []
         a, b = map(int, np.unravel_index(doubt.argmax(), doubt.shape))
         merged = np.where(self.atom_of == self.atom_of[a], self.atom_of[b], self.atom_of)

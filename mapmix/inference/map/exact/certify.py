@@ -11,7 +11,7 @@ from mapmix.arrays import Floats, Ints, Seed
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.map.exact.column_generation import by_column_generation
 from mapmix.inference.map.exact.deadline import Deadline, OutOfTime
-from mapmix.inference.map.exact.pool import MOST_GROUPS, tied_groups
+from mapmix.inference.map.exact.pool import MOST_DISTINCT_ROWS, number_ties
 from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.map.exact.recursions import by_intervals, by_subsets
 from mapmix.inference.map.exact.statistic import independent_columns, sufficient_statistic
@@ -181,8 +181,8 @@ def _choose(X: Floats, model: Mixture, wanted: str | None) -> str:
         spanned = "more than two" if dimension > 2 else ("no", "one", "two")[dimension]
         family = type(model.component).__name__
         _refuse(wanted, f"X has {n_rows:,} rows, on which {family}'s T has {spanned} dimensions")
-    if (n_groups := tied_groups(model.component, X).max() + 1) > MOST_GROUPS:
-        _refuse(wanted, f"X has {n_groups:,} distinct rows")
+    if (n_ties := number_ties(model.component, X).max() + 1) > MOST_DISTINCT_ROWS:
+        _refuse(wanted, f"X has {n_ties:,} distinct rows")
     return COLUMN_GENERATION
 
 
@@ -200,7 +200,7 @@ def _refuse(wanted: str | None, reason: str) -> NoReturn:
         f"{reason}, which is beyond {subject}. A proof needs at most {MOST_ROWS[SUBSETS]} rows "
         f"(subsets); or a sufficient statistic T of one dimension, as under Normal on one column, "
         f"and at most {MOST_ROWS[INTERVALS]:,} rows (intervals); or a T of two dimensions, as "
-        f"under any Normal prior on one column or Normal on two, and at most {MOST_GROUPS:,} "
-        f"distinct rows of {MOST_ROWS[COLUMN_GENERATION]:,} (column generation). "
-        "mm.find_map searches without a proof, at any size."
+        f"under any Normal prior on one column or Normal on two, and at most "
+        f"{MOST_DISTINCT_ROWS:,} distinct rows of {MOST_ROWS[COLUMN_GENERATION]:,} "
+        "(column generation). mm.find_map searches without a proof, at any size."
     )

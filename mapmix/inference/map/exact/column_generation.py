@@ -17,7 +17,7 @@ import numpy as np
 from mapmix.arrays import Floats, Ints
 from mapmix.inference.map.exact import relaxation
 from mapmix.inference.map.exact.branching import Branch
-from mapmix.inference.map.exact.pool import MOST_GROUPS, Columns, Pool, tied_groups
+from mapmix.inference.map.exact.pool import MOST_DISTINCT_ROWS, Columns, Pool, number_ties
 from mapmix.inference.map.exact.pricing import Priced, Pricer, in_general_position
 from mapmix.inference.map.exact.problem import MapProblem
 from mapmix.inference.map.exact.relaxation import Solution
@@ -32,11 +32,11 @@ LEAST_GAIN = 1e-8  # a reduced score below this is the solver's rounding error
 
 def by_column_generation(problem: MapProblem, rng: np.random.Generator) -> None:
     component, X = problem.model.component, problem.table.values
-    lifted, group_of = lift(component, X, problem.labels), tied_groups(component, X)
-    stay_whole = group_of.max() + 1 == len(X) or _is_convex(problem.offsets[1:])
-    _branch_and_price(Pool(problem, group_of), bool(stay_whole), lifted, rng)
-    if not (problem.solved or stay_whole) and len(X) <= MOST_GROUPS:
-        ranks = np.argsort(np.argsort(group_of, kind="stable"))
+    lifted, tie_of = lift(component, X, problem.labels), number_ties(component, X)
+    stay_whole = tie_of.max() + 1 == len(X) or _is_convex(problem.offsets[1:])
+    _branch_and_price(Pool(problem, tie_of), bool(stay_whole), lifted, rng)
+    if not (problem.solved or stay_whole) and len(X) <= MOST_DISTINCT_ROWS:
+        ranks = np.argsort(np.argsort(tie_of, kind="stable"))
         _branch_and_price(Pool(problem, ranks), True, lifted, rng)
 
 
@@ -46,12 +46,12 @@ def _is_convex(values: Floats) -> bool:
 
 
 def _branch_and_price(
-    pool: Pool, groups_stay_whole: bool, lifted: Lifted, rng: np.random.Generator
+    pool: Pool, ties_stay_whole: bool, lifted: Lifted, rng: np.random.Generator
 ) -> None:
     """Work on whichever branch has the largest bound."""
     problem, separate = pool.problem, np.arange(len(pool.sizes))
     unbounded = np.where(problem.offsets > -np.inf, np.inf, -np.inf)
-    branches = [Branch(unbounded, separate, (), pool.guess_prices(), groups_stay_whole)]
+    branches = [Branch(unbounded, separate, (), pool.guess_prices(), ties_stay_whole)]
     while True:
         branch = max(branches, key=lambda branch: branch.bounds.max())
         try:
@@ -73,7 +73,7 @@ class _Bounding:
         self.branch, self.pool, self.problem, self.rng = branch, pool, pool.problem, rng
         self.centre, self.width = branch.centre, FIRST_WIDTH
         choices = branch.atom_choices()
-        self.pricers = [Pricer(pool.problem, lifted, atoms[pool.group_of]) for atoms in choices]
+        self.pricers = [Pricer(pool.problem, lifted, atoms[pool.tie_of]) for atoms in choices]
         pool.add_partition(branch.atom_of)
 
     def run(self) -> list[Branch]:
@@ -175,7 +175,7 @@ class _Bounding:
         problem, most = self.problem, np.count_nonzero(self.problem.offsets > -np.inf)
         labels, n_clusters = np.full(problem.n_rows, UNASSIGNED), 0
         for column in np.argsort(-solution.shares)[: np.count_nonzero(solution.shares > 0.01)]:
-            rows, count = columns.members[column, self.pool.group_of], columns.counts[column]
+            rows, count = columns.members[column, self.pool.tie_of], columns.counts[column]
             if (labels[rows] == UNASSIGNED).all() and n_clusters + count <= most:
                 labels[rows] = n_clusters + np.arange(count)
                 n_clusters += count

@@ -30,7 +30,7 @@ _OPTIONS = {
 class Solution(NamedTuple):
     shares: Floats  # x
     count_shares: Floats  # z, by K
-    prices: Floats  # by group
+    prices: Floats  # by tie
     credit: float  # for each cluster: minus the dual of the count
     boxed_in: bool  # whether the box, rather than the columns, stopped the prices
 
@@ -47,26 +47,26 @@ def solve(
 
     No proof rests on the solver's accuracy, since ``upper_bounds`` holds for any prices.
     """
-    n_groups, n_columns = len(centre), len(columns.scores)
-    # Covering a group too little or too much, at a cost of ``width``, makes the box.
-    slack = sparse.eye_array(n_groups)
+    n_ties, n_columns = len(centre), len(columns.scores)
+    # Covering a tie too little or too much, at a cost of ``width``, makes the box.
+    slack = sparse.eye_array(n_ties)
     cover = sparse.hstack([sparse.csr_array(columns.members).T, slack, -slack], dtype=float)
-    tally = np.append(columns.counts, np.zeros(2 * n_groups))[None]
-    # Neighbouring groups are mostly in the same clusters, so differences of rows are sparse.
-    differences = slack - sparse.eye_array(n_groups, k=-1)
+    tally = np.append(columns.counts, np.zeros(2 * n_ties))[None]
+    # Neighbouring ties are mostly in the same clusters, so differences of rows are sparse.
+    differences = slack - sparse.eye_array(n_ties, k=-1)
     matrix = sparse.block_array(
         [[differences @ cover, None], [tally, -counts[None]], [None, np.ones((1, len(counts)))]],
         format="csc",
     )
     gains = [columns.reduced(centre), -width, -width, offsets[counts] - offsets[counts[0]]]
-    totals = np.append(differences @ np.ones(n_groups), [0, 1])
+    totals = np.append(differences @ np.ones(n_ties), [0, 1])
     found = _minimise(-np.concatenate(gains), matrix, totals, deadline)
     if found is None:
         return None
     values, duals = found
     count_shares = np.bincount(counts, values[-len(counts) :], len(offsets))
     boxed_in = bool(values[n_columns : -len(counts)].max() > 1e-5)
-    prices = centre - differences.T @ duals[:n_groups]
+    prices = centre - differences.T @ duals[:n_ties]
     return Solution(values[:n_columns], count_shares, prices, float(duals[-2]), boxed_in)
 
 
