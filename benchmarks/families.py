@@ -12,8 +12,8 @@ import numpy as np
 import mapmix as mm
 from benchmarks.harness import report
 from mapmix.data.reading import as_table
-from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.mcmc.pilot import fitted_to
+from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.state.partition import Partition
 
 N_ROWS, N_CLUSTERS = 2000, 4

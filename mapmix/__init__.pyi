@@ -69,6 +69,7 @@ from .models.priors.partition_priors import MFM as MFM
 from .models.priors.partition_priors import FiniteDirichlet as FiniteDirichlet
 from .models.priors.partition_priors import Gamma as Gamma
 from .models.priors.partition_priors import PitmanYor as PitmanYor
+from .pymc import from_pymc as from_pymc
 from .pymc import to_pymc as to_pymc
 from .storage.netcdf import load as load
 from .storage.netcdf import save as save

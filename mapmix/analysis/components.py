@@ -51,4 +51,5 @@ def _weighted_cases(posterior: Any) -> tuple[int, dict[tuple[Any, int], Any]]:
         weights = {(prior, k): weight for k, weight in by_count.items() if weight > 0}
         return posterior.partitions.shape[1], weights
     fit = as_fit(posterior)
-    return fit.n_rows, Counter((fit.prior, k) for k in fit.posterior.n_clusters.ravel().tolist())
+    n_clusters = fit.posterior.labels.max(axis=-1).ravel().tolist()
+    return fit.n_rows, Counter((fit.prior(draw), k + 1) for draw, k in enumerate(n_clusters))

@@ -12,7 +12,7 @@ from mapmix.models.families.gaussian.normal_inverse_wishart import NormalInverse
 from mapmix.models.hyperpriors import Values
 from mapmix.models.priors.partition_priors import CRP, PartitionPrior
 
-_PRIOR = "partition_prior_"
+OF_PRIOR = "partition_prior_"
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Mixture:
 
     def with_values(self, values: Values) -> "Mixture":
         """As the component's, except that "partition_prior_alpha" and the like go to the prior."""
-        of_prior = {k.removeprefix(_PRIOR): float(v) for k, v in values.items() if _PRIOR in k}
-        own = {name: value for name, value in values.items() if _PRIOR not in name}
+        of_prior = {k.removeprefix(OF_PRIOR): float(v) for k, v in values.items() if OF_PRIOR in k}
+        own = {name: value for name, value in values.items() if OF_PRIOR not in name}
         prior = replace(self.partition_prior, **of_prior) if of_prior else self.partition_prior
         return Mixture(self.component.with_values(own) if own else self.component, prior)
 

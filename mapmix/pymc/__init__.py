@@ -19,50 +19,20 @@ from typing import Any
 import pymc as pm
 
 import mapmix
-from mapmix.arrays import Seed
-from mapmix.data.reading import as_table
-from mapmix.inference.mcmc.pilot import pilot_fit
 from mapmix.models.component import Component
-from mapmix.models.mixture import Mixture, as_mixture
 from mapmix.models.priors.partition_priors import PartitionPrior
 from mapmix.pymc import likelihood as likelihood
 from mapmix.pymc.checks import check_label_free_quantities
 from mapmix.pymc.components import Collapsed as Collapsed
+from mapmix.pymc.conversion import from_pymc as from_pymc
+from mapmix.pymc.conversion import to_pymc as to_pymc
 from mapmix.pymc.parameters import named_distribution
 from mapmix.pymc.partitions import RandomPartition as RandomPartition
 from mapmix.pymc.step import CollapsedGibbs as CollapsedGibbs
-from mapmix.pymc.symbolic_algebra import SYMBOLIC
-from mapmix.seeds import generator
 
 # Importing any part of this package runs this. Without it, labels would silently get Metropolis.
 pm.step_methods.STEP_METHODS.append(CollapsedGibbs)
 check_label_free_quantities()
-
-
-def to_pymc(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -> Any:
-    """A ``pm.Model`` of the rows of X, on which plain ``pm.sample()`` works.
-
-    Its free variable is "labels" and its observed one "X". "n_clusters", "entropy" and
-    "largest_share" are recorded with each draw. Hyperparameters that ``model`` leaves out are
-    learned first, as by ``mm.learn(X, model, seed)``, and then held fixed.
-
-    >>> import mapmix as mm
-    >>> mm.to_pymc(mm.datasets.load("faithful"), seed=1).free_RVs
-    [labels]
-    """
-    table = as_table(X, as_mixture(model))
-    model = as_mixture(model).for_table(table)
-    _, model, *starts = pilot_fit(table.values, model, generator(seed))
-    n_rows = len(table.values)
-    with pm.Model(coords={"row": range(n_rows), "column": table.columns}, model=None) as built:
-        prior = model.partition_prior
-        labels: Any = RandomPartition("labels", prior, shape=n_rows, dims="row", starts=starts)
-        Collapsed("X", labels, model.component, observed=table, dims=("row", "column"))
-        shares = SYMBOLIC.sizes(labels) / n_rows
-        pm.Deterministic("n_clusters", labels.max() + 1)
-        pm.Deterministic("entropy", -(shares * SYMBOLIC.log(shares)).sum())
-        pm.Deterministic("largest_share", shares.max())
-    return built
 
 
 @cache
@@ -87,6 +57,5 @@ def __getattr__(name: str) -> Any:
 def __dir__() -> list[str]:
     classes = (name for name in dir(mapmix) if name[0].isupper())
     named = [name for name in classes if _has_distribution(getattr(mapmix, name))]
-    return sorted(
-        [*named, "Collapsed", "CollapsedGibbs", "RandomPartition", "distribution", "to_pymc"]
-    )
+    own = ["Collapsed", "CollapsedGibbs", "RandomPartition", "distribution", "from_pymc", "to_pymc"]
+    return sorted(named + own)

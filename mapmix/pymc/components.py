@@ -27,11 +27,18 @@ from mapmix.pymc.parameters import Given, Template, TemplateRV, starting_value
 
 @dataclass(frozen=True, eq=False)
 class ComponentTemplate(Template):
-    columns: tuple[str, ...]
+    data: Table  # as it was when the model was built
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.data.columns)
 
     def table(self, X: Any) -> Table:
-        values = np.array(X, dtype=float, order="C").reshape(len(X), len(self.columns))
-        return Table(values, self.columns)
+        values = np.array(X, dtype=float, order="C").reshape(len(X), self.n_columns)
+        is_same = np.array_equal(values, self.data.values)
+        return (
+            self.data if is_same else as_table(Table(values, self.data.columns, self.data.levels))
+        )
 
 
 class CollapsedRV(TemplateRV):
@@ -50,7 +57,7 @@ class CollapsedRV(TemplateRV):
 
     def _supp_shape_from_params(self, dist_params: Any, param_shapes: Any = None) -> Any:
         n_rows = param_shapes[0][-1] if param_shapes else dist_params[0].shape[-1]
-        return (n_rows, len(self.template.columns))[: self.ndim_supp]
+        return (n_rows, self.template.n_columns)[: self.ndim_supp]
 
     def simulate(self, rng: np.random.Generator, labels: Any, *values: Any) -> Any:
         """A trace holds no cluster's parameters, so they are drawn here.
@@ -58,7 +65,7 @@ class CollapsedRV(TemplateRV):
         They come from their posterior when the observed rows are being replicated under the labels
         that go with them, and otherwise from the prior.
         """
-        labels, seen = as_labels(labels), np.empty((0, len(self.template.columns)))
+        labels, seen = as_labels(labels), np.empty((0, self.template.n_columns))
         model = self.keeps_labels and model_in_call_of(pm.sample_posterior_predictive)
         if model and (rv := self.variable_in(model.observed_RVs)) is not None:
             seen = self.template.table(extract_obs_data(model.rvs_to_values[rv])).values
@@ -82,7 +89,7 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
         if (observed := keywords.get("observed")) is not None:
             keywords["data"] = observed
             if not isinstance(observed, Variable):
-                values = as_table(observed, getattr(component, "example", component)).values
+                values = as_table(observed, _as_given(component).example).values
                 keywords["observed"] = values[:, 0] if np.ndim(observed) == 1 else values
         return super().__new__(cls, name, labels, component, **keywords)
 
@@ -97,9 +104,7 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
         shape: Any = None,
         rng: Any = None,
     ) -> Any:
-        given = component if isinstance(component, Given) else Given(component, {})
-        if not isinstance(given.example, Component):
-            raise ValueError(f"component must be one such as mm.Normal(...), not {component!r}")
+        given = _as_given(component)
         labels = labels if isinstance(labels, Variable) else pt.constant(as_labels(labels))
         if labels.ndim != 1 or "int" not in labels.dtype:
             raise ValueError("labels must be a vector of whole numbers, with one entry a row")
@@ -112,9 +117,16 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
                 raise ValueError(f"there are {n_labels} labels for {len(table.values)} rows")
         full = given.example.for_table(table)
         Mixture(full).require_hyperparameters()
-        template = ComponentTemplate(full, table.columns)
+        template = ComponentTemplate(full, table)
         inputs = [labels, *given.tensors(full)]
         return CollapsedRV.variable(inputs, ndim, rng, template=template, dtype="float64")
+
+
+def _as_given(component: Any) -> Given:
+    given = component if isinstance(component, Given) else Given(component, {})
+    if not isinstance(given.example, Component):
+        raise ValueError(f"component must be one such as mm.Normal(...), not {component!r}")
+    return given
 
 
 def _unobserved(n_columns: int | None, shape: Any) -> tuple[Table, int]:

@@ -1,52 +1,56 @@
 """Read a PyMC model as a mixture: the one that its labels follow, given all its other variables."""
 
+from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
-from mapmix.data.reading import as_table
-from mapmix.data.table import Table
-from mapmix.models.component import Component
+from mapmix.data.table import Table, default_names
 from mapmix.models.families.product import Product
 from mapmix.models.mixture import Mixture
 from mapmix.pymc.components import CollapsedRV
 
 
 class Conditional:
-    """``tensors`` are the tables and hyperparameters, in terms of the model's value variables."""
+    """``tensors`` are the tables and then the real fields, in terms of the random variables."""
 
     def __init__(self, model: Any, labels: Any) -> None:
         likelihoods = _likelihoods(model, labels)
         self.prior, *self.families = (rv.owner.op.template for rv in (labels, *likelihoods))
-        inputs = [_fields(labels), *([model.rvs_to_values[rv], *_fields(rv)] for rv in likelihoods)]
-        self.counts = [len(each) for each in inputs]
-        self.tensors = model.replace_rvs_by_values([pt.as_tensor(v) for vs in inputs for v in vs])
+        fields = [field for rv in (labels, *likelihoods) for field in _fields(rv)]
+        self.tensors = [pt.as_tensor(v) for v in (*likelihoods, *fields)]
+        self.names = [rv.name for rv in likelihoods]
 
     def at(self, values: Sequence[Any]) -> tuple[Table, Mixture]:
         """The table and the mixture, given a value for each of ``tensors``."""
         remaining = iter(values)
-        of_prior, *of_families = (list(islice(remaining, count)) for count in self.counts)
-        tables, parts = [], []
-        for family, (X, *fields) in zip(self.families, of_families, strict=True):
-            tables.append(as_table(family.table(X)))
-            parts.append(family.with_numbers(fields).for_table(tables[-1]))
-        table, component = _side_by_side(tables, parts)
-        return table, Mixture(component, self.prior.with_numbers(of_prior))
+        tables = [family.table(next(remaining)) for family in self.families]
+        prior, pairs = self.prior.with_numbers(remaining), zip(self.families, tables, strict=True)
+        parts = [family.with_numbers(remaining).for_table(table) for family, table in pairs]
+        if len(parts) == 1:
+            return tables[0], Mixture(parts[0], prior)
+        # Distributions that share their labels are independent given them, as in a Product.
+        edges = np.cumsum([0, *(len(table.columns) for table in tables)])
+        positions = [range(first, last) for first, last in pairwise(edges)]
+        product = Product(parts, groups=positions, positions=positions)
+        return _side_by_side(self.names, tables), Mixture(product, prior)
 
 
-def _side_by_side(tables: list[Table], parts: list[Component]) -> tuple[Table, Component]:
-    """Distributions that share their labels are independent given them, as in a Product."""
-    if len(parts) == 1:
-        return tables[0], parts[0]
-    edges = np.cumsum([0, *(len(table.columns) for table in tables)])
-    positions = [range(first, last) for first, last in pairwise(edges)]
-    columns = tuple(name for table in tables for name in table.columns)
-    whole = Table(np.hstack([table.values for table in tables]), columns)
-    return whole, Product(parts, groups=positions, positions=positions)
+def _side_by_side(names: list[str], tables: list[Table]) -> Table:
+    """A column whose own name is missing or ambiguous is named after its variable."""
+    counts, columns = Counter(column for table in tables for column in table.columns), []
+    for name, table in zip(names, tables, strict=True):
+        own = table.columns
+        if own == default_names(len(own)) or max(counts[column] for column in own) > 1:
+            own = (name,) if len(own) == 1 else tuple(f"{name}_{column}" for column in own)
+        columns += own
+    levels = [each for table in tables for each in table.levels or [()] * len(table.columns)]
+    values = np.hstack([table.values for table in tables])
+    return Table(values, tuple(columns), tuple(levels) if any(levels) else ())
 
 
 def _fields(rv: Any) -> Sequence[Any]:

@@ -32,7 +32,7 @@ def _logp(op: CollapsedRV, values: Any, rng: Any, size: Any, *inputs: Any, **_: 
         model = model_in_call_of(pm.Model.logp, "self")
         return _by_row(model, op.variable_in(model.basic_RVs))
     X = pt.cast(X if X.ndim == 2 else X[:, None], "float64")
-    X = pt.specify_shape(X, (None, len(op.template.columns)))
+    X = pt.specify_shape(X, (None, op.template.n_columns))
     component = op.template.with_tensors(fields)
     logp = component.formula(X, renumbered(labels), SYMBOLIC, **component.hyperparameters).sum()
     return pt.switch(pt.isnan(logp), -np.inf, logp)
@@ -50,7 +50,8 @@ def _by_row(model: Any, rv: Any) -> Any:
         exact = leave_one_out_terms(Partition(table.values, mixture, as_labels(labels)))
         return exact - 1e-9 * rng.random()  # partitions recur, and PSIS fails on a tied tail
 
-    return SYMBOLIC.opaque(terms, model.rvs_to_values[labels], *conditional.tensors, ndim=1)
+    inputs = model.replace_rvs_by_values([labels, *conditional.tensors])
+    return SYMBOLIC.opaque(terms, *inputs, ndim=1)
 
 
 def _refuse(*_: Any) -> float:

@@ -7,7 +7,7 @@ in a ``Template``, which puts the object together again from numbers or from ten
 import copy
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -31,20 +31,42 @@ warnings.filterwarnings("ignore", "Numba will use object mode to run mapmix")
 UNCOMPILED = Mode(linker="py", optimizer=None)
 
 
-def _map_reals(owner: Any, change: Callable[[str, Any], Any], rebuild: Callable[..., Any]) -> Any:
-    """``owner`` with ``change(name, value)`` for each real field, through nested components."""
-    if type(owner) in (tuple, list):
-        return type(owner)(_map_reals(item, change, rebuild) for item in owner)
-    if isinstance(owner, tuple) and hasattr(owner, "_make"):
-        return owner._make(_map_reals(item, change, rebuild) for item in owner)
+def _map_reals(
+    owner: Any, change: Callable[[str, Any], Any], rebuild: Callable[..., Any], path: str = ""
+) -> Any:
+    """``owner`` with ``change(name, value)`` for each real field, through nested components.
+
+    Names are those of ``with_values``: kappa0 of a Product's ``parts[0]`` is "part0_kappa0".
+    """
+    if _real(owner):
+        return change(path, owner)
+
+    def mapped(item: Any, name: str) -> Any:
+        return _map_reals(item, change, rebuild, name)
+
+    if isinstance(owner, Component | PartitionPrior):
+        names, prefix = [field.name for field in fields(owner) if field.init], path and f"{path}_"
+        return rebuild(
+            owner, **{each: mapped(getattr(owner, each), prefix + each) for each in names}
+        )
     if isinstance(owner, dict):
-        return {key: _map_reals(item, change, rebuild) for key, item in owner.items()}
-    if not isinstance(owner, Component | PartitionPrior):
-        return owner
-    values = {field.name: getattr(owner, field.name) for field in fields(owner) if field.init}
-    for name, value in values.items():
-        values[name] = change(name, value) if _real(value) else _map_reals(value, change, rebuild)
-    return rebuild(owner, **values)
+        return {
+            key: item if _real(item) else mapped(item, f"{path}{key}")
+            for key, item in owner.items()
+        }
+    if isinstance(owner, tuple | list):
+        stem = path.removesuffix("s")
+        items = [
+            item if _real(item) else mapped(item, f"{stem}{i}") for i, item in enumerate(owner)
+        ]
+        return getattr(owner, "_make", type(owner))(items)
+    return owner
+
+
+def real_fields(owner: Any) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    _map_reals(owner, found.setdefault, _replace_unchecked)
+    return found
 
 
 def _real(value: Any) -> bool:
@@ -64,7 +86,7 @@ class Template:
 
     example: Any
 
-    def with_numbers(self, values: Sequence[Any]) -> Any:
+    def with_numbers(self, values: Iterable[Any]) -> Any:
         remaining = (float(value) if np.ndim(value) == 0 else np.array(value) for value in values)
         return _map_reals(self.example, lambda *_: next(remaining), replace)
 
@@ -95,19 +117,15 @@ class Given:
 
     def tensors(self, full: Any) -> list[Any]:
         """The real fields of ``full``, which is the example at the table's full width."""
-        found, unused = [], dict(self.symbolic)
-
-        def collect(name: str, value: Any) -> None:
-            if name in unused:
-                start = getattr(self.example, name)
-                found.append(_widened(name, pt.cast(unused.pop(name), "float64"), start, value))
-            else:
-                found.append(pt.constant(np.array(value), dtype="float64"))
-
-        _map_reals(full, collect, _replace_unchecked)
-        if unused:
-            raise ValueError(f"{', '.join(unused)} must be fixed, not a PyMC variable")
-        return found
+        starts, widened = real_fields(self.example), real_fields(full)
+        if fixed := [name for name in self.symbolic if name not in widened]:
+            raise ValueError(f"{', '.join(fixed)} must be fixed, not a PyMC variable")
+        return [
+            _widened(name, pt.cast(self.symbolic[name], "float64"), starts[name], value)
+            if name in self.symbolic
+            else pt.constant(np.array(value), dtype="float64")
+            for name, value in widened.items()
+        ]
 
 
 def _widened(name: str, tensor: Any, start: Any, full: Any) -> Any:

@@ -56,7 +56,7 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
         self.moves, self.rng = MOVES[moves], get_random_generator(rng)
         self.conditional = Conditional(model, labels)
         self.evaluate = model.compile_fn(
-            self.conditional.tensors,
+            model.replace_rvs_by_values(self.conditional.tensors),
             inputs=model.value_vars,
             on_unused_input="ignore",
             **compile_kwargs or {},

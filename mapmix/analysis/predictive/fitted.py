@@ -14,6 +14,7 @@ from mapmix.inference.state.clusters import UNASSIGNED
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Densities
+from mapmix.models.mixture import OF_PRIOR
 from mapmix.models.priors.partition_priors import PartitionPrior
 
 _ROW_VISITS = 500_000  # rows times draws: what a default number of draws may cost
@@ -38,10 +39,6 @@ class Fit:
         return int(self.posterior.labels.shape[0] * self.posterior.labels.shape[1])
 
     @property
-    def prior(self) -> PartitionPrior:
-        return self.posterior.model.partition_prior
-
-    @property
     def observed(self) -> Floats:
         return self.posterior.data.observed
 
@@ -52,6 +49,12 @@ class Fit:
     def state(self, draw: int) -> Latent:
         """The draw's own completed table and model, which alone suit its labels."""
         return self.posterior.state(*divmod(draw, self.posterior.labels.shape[1]))
+
+    def prior(self, draw: int) -> PartitionPrior:
+        """The draw's own, since a PyMC model may have sampled its parameters."""
+        place, latent = divmod(draw, self.posterior.labels.shape[1]), self.posterior.latent
+        own = {name: draws[place] for name, draws in latent.items() if name.startswith(OF_PRIOR)}
+        return self.posterior.model.with_values(own).partition_prior
 
     def densities(self, draw: int, n_clusters: int, rng: np.random.Generator) -> Densities:
         """Parameters drawn for the draw's clusters and, past those, from the prior."""

@@ -167,7 +167,7 @@ def leave_one_out_terms(partition: Partition) -> Floats:
 def _collapsed_terms(fit: Fit, rows: Floats, draws: int | None) -> Terms:
     chosen = evenly_spaced(fit.n_draws, fit.affordable(draws, at_most=fit.n_draws))
     for draw, partition in zip(chosen, fit.partitions(chosen, rows), strict=True):
-        total = seating.log_total_weight(fit.prior, fit.n_rows, partition.n_clusters)
+        total = seating.log_total_weight(fit.prior(draw), fit.n_rows, partition.n_clusters)
         yield draw, np.subtract(partition.log_weights(fit.n_rows).T, total, order="C")
 
 
@@ -177,7 +177,7 @@ def _drawn_terms(fit: Fit, rows: Floats, draws: int | None, rng: np.random.Gener
 
 
 def _mixture_terms(fit: Fit, draw: int, rows: Floats, rng: np.random.Generator) -> Floats:
-    weights = seating.draw_weights(fit.prior, np.bincount(fit.labels(draw)), rng)
+    weights = seating.draw_weights(fit.prior(draw), np.bincount(fit.labels(draw)), rng)
     log_densities = fit.densities(draw, len(weights), rng).log_density(rows)
     with np.errstate(divide="ignore"):
         return np.asarray(np.add(log_densities.T, np.log(weights)[:, None], order="C"))

@@ -84,7 +84,7 @@ def posterior_predictive(
     for X, labels in zip(simulation.X, simulation.labels, strict=True):
         draw = int(rng.integers(fit.n_draws))
         sizes = np.bincount(fit.labels(draw))
-        labels[:] = seat_more(fit.prior, sizes, n_rows, rng)
+        labels[:] = seat_more(fit.prior(draw), sizes, n_rows, rng)
         densities = fit.densities(draw, max(len(sizes), int(labels.max()) + 1), rng)
         X[:] = densities.simulate(labels, rng)
     return simulation

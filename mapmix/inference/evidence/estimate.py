@@ -1,5 +1,6 @@
 """log p(X), by which models are compared, with its Monte Carlo error."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,9 @@ from scipy.special import logsumexp
 
 from mapmix.arrays import Floats, Seed
 from mapmix.data.prepared import PreparedTable
+from mapmix.inference.evidence.bridge import log_evidence_ratio
 from mapmix.inference.evidence.particle_filter import filter_runs
+from mapmix.inference.progress import progress_bar
 from mapmix.models.arguments import whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, table_and_model
@@ -41,6 +44,7 @@ def log_evidence(
     seed: Seed = None,
     particles: int | None = None,
     n_jobs: int = -1,
+    progress: bool = True,
 ) -> Evidence:
     """log p(X): the joint summed over all partitions, in the units of X.
 
@@ -64,13 +68,14 @@ def log_evidence(
     table, model = table_and_model(X, model, keep_empty_rows=False)
     rng = generator(seed)
     table.refuse(np.isnan(table.values), "missing, and the evidence needs complete rows")
-    model.require_hyperparameters()
-    if particles is None:
-        particles = _enough_particles(table.values, model, rng, n_jobs)
-    runs = filter_runs(
-        table.values, model, whole_number("particles", particles), streams(rng, RUNS), n_jobs
-    )
-    return Evidence(*_pooled(runs), model, table)
+    X, fixed, log_ratio, ratio_error = table.values, model, 0.0, 0.0
+    particles = particles if particles is None else whole_number("particles", particles)
+    with progress_bar("Estimating the evidence", show=progress):
+        if model.component.left_out:
+            fixed, log_ratio, ratio_error = log_evidence_ratio(X, model, rng, n_jobs)
+        particles = particles or _enough_particles(X, fixed, rng, n_jobs)
+        estimate, error = _pooled(filter_runs(X, fixed, particles, streams(rng, RUNS), n_jobs))
+    return Evidence(estimate + log_ratio, math.hypot(error, ratio_error), model, table)
 
 
 def _enough_particles(X: Floats, model: Mixture, rng: np.random.Generator, n_jobs: int) -> int:
