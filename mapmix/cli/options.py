@@ -28,14 +28,14 @@ class Prior(StrEnum):
     MFM = "mfm"
 
 
-class Estimate(StrEnum):
+class EstimateChoice(StrEnum):
     MAP = "map"
     BEST_VISITED = "best-visited"
     VI = "vi"
     BINDER = "binder"
 
 
-class Criterion(StrEnum):
+class CriterionChoice(StrEnum):
     BIC = "bic"
     ICL = "icl"
     PLAIN_BIC = "plain-bic"
@@ -81,13 +81,13 @@ class Method:
     seed: int = 0
     prior: Prior | None = None
     alpha: float | None = None
-    estimate: Estimate | None = None
+    estimate: EstimateChoice | None = None
     draws: int | None = None
     chains: int | None = None
     certify: float | None = None
     clusters: str | None = None
     covariance: str | None = None
-    criterion: Criterion | None = None
+    criterion: CriterionChoice | None = None
 
 
 def _in_panel(panel: str) -> Any:
@@ -134,7 +134,7 @@ Alpha = Annotated[
     float | None, _bayesian("Larger favours more clusters. Implies crp; default 1.", metavar="X")
 ]
 EstimateName = Annotated[
-    Estimate | None,
+    EstimateChoice | None,
     _bayesian("Label rows by map (default), best-visited, vi or binder.", metavar="NAME"),
 ]
 Draws = Annotated[
@@ -150,7 +150,9 @@ Clusters = Annotated[
 Covariance = Annotated[
     str | None, _em("Such as VVV, or EEE,VEV. By default all 14 are tried.", metavar="NAME")
 ]
-CriterionName = Annotated[Criterion | None, _em("bic (default), icl or plain-bic.", metavar="NAME")]
+CriterionName = Annotated[
+    CriterionChoice | None, _em("bic (default), icl or plain-bic.", metavar="NAME")
+]
 Encoding = Annotated[str | None, _reading("If not Unicode: cp1252, say.", metavar="NAME")]
 Delimiter = Annotated[str | None, _reading("A character, tab or space.", metavar="CHAR")]
 Decimal = Annotated[str | None, _reading("The decimal mark: '.' or ','.", metavar="CHAR")]

@@ -66,9 +66,10 @@ def progress_bar(
 
 def _draw(phases: list[_Phase], finished: threading.Event) -> None:
     """A terminal or a notebook has its line redrawn. A log gets new lines, ever more seldom."""
-    started, pause, stream = time.perf_counter(), _QUIET_SECONDS, sys.stderr
+    started, stream = time.perf_counter(), sys.stderr
     with suppress(OSError, ValueError, AttributeError):  # A closed stream must not stop the work.
         redraws = stream.isatty() or "ipykernel" in sys.modules
+        pause = _QUIET_SECONDS if redraws else _LOG_SECONDS
         while not finished.wait(pause):
             elapsed = time.perf_counter() - started
             line = f"{phases[-1]} {elapsed:.0f} s"
