@@ -69,7 +69,9 @@ def _find_header(rows: dict[int, Row], place: str) -> tuple[int, int]:
         below = [row for n, row in rows.items() if n > top and len(row) == len(rows[top])]
         recurs = [any(row[j] == cell for row in below) for j, cell in enumerate(rows[top])]
         return (0, top) if all(recurs) else (top, top + 1)
-    above = [n for n in wide if n < first and odd[n] and _could_be_header(rows[n], width, units)]
+    # A header has words over the numbers, unless the only numbers are unnamed row names.
+    above = [n for n in wide if n < first and (odd[n] or (list(units) == [0] and any(wide[n][1:])))]
+    above = [n for n in above if _could_be_header(rows[n], width, units)]
     # Details of an export stand above a blank line. Names are more varied than headings or units.
     above = [n for n in above if all(m in rows for m in range(n, above[-1]))]
     variety = {n: (not _is_comment(rows[n]), len({"", *wide[n][1:]})) for n in above}
@@ -79,7 +81,7 @@ def _find_header(rows: dict[int, Row], place: str) -> tuple[int, int]:
         is_header = _are_names(wide[top], numbers, below)
     else:  # ND in every column, or <0.5, is a spoilt row of data.
         is_repeated = len(words) > 1 == len(set(words)) and len(words[0]) < 4
-        is_header = not (is_repeated or all(map(_SPOILT.fullmatch, words)))
+        is_header = not (is_repeated or (bool(words) and all(map(_SPOILT.fullmatch, words))))
     if is_header is None or (words and not is_header):
         raise ValueError(
             f"{place} {top} ({', '.join(rows[top][:6])[:60]}) may be names or data. Give --header "

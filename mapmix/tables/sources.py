@@ -100,8 +100,8 @@ def _choose_delimiter(text: str) -> str:
     best, lines = max(merits, key=merits.__getitem__, default="\t"), splits["\t"]
     # One name above lines such as 2,5 or 9 172 is a single column.
     names = [i for i, row in enumerate(lines) if not (is_number(row[0]) or is_missing(row[0]))]
-    is_named = best in ", " and names and names[-1] < min(len(lines) / 2, len(splits[best]), 10)
-    return "\t" if is_named and (best == " " or len(splits[best][names[-1]]) == 1) else best
+    is_named = best in ", " and names and names[-1] < min(len(names), len(lines) / 2, 10)
+    return "\t" if is_named and (best == " " or lines[names[-1]] in splits[best]) else best
 
 
 def usual_width(rows: list[Row]) -> int:

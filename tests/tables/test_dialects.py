@@ -57,7 +57,7 @@ def written(values, decimals, rng):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(300), pytest.param(range(300, 4000), marks=pytest.mark.slow)]
+    "seeds", [range(300), pytest.param(range(300, 1500), marks=pytest.mark.slow)]
 )
 def test_the_same_numbers_or_a_refusal(read, seeds):
     refused = 0

@@ -211,3 +211,9 @@ def test_rows_that_only_resemble_notes_or_means_are_kept(read):
     assert_numbers(read(pd.DataFrame(ratings).add_prefix("q").to_csv(index=False)), ratings)
     with pytest.raises(ValueError, match="line 2, column 'a'"):
         read(text(",a,b,c", "s,ND,BDL,lost", *LINES))
+
+
+@pytest.mark.parametrize("label", [None, False])
+def test_a_header_over_row_names_and_words(read, label):
+    words = pd.DataFrame({"pet": ["cat", "dog"] * 4, "owns": ["yes", "no"] * 4})
+    pd.testing.assert_frame_equal(read(words.to_csv(index_label=label))[list(words)], words)
