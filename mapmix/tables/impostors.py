@@ -28,7 +28,8 @@ def summary_rows(values: Floats, rows: Sequence[Sequence[str]]) -> set[int]:
     if len(data) > 3 and _summarises(values[data[0]], values[data[1:]], only_sums=True):
         found.add(int(data[0]))
     for i in range(max(3, len(data) - _MOST_FOOTERS), len(data)):
-        if _summarises(values[data[i]], values[data[:i]], only_sums=False):
+        above, pair = values[data[:i]], values[data[i : i + 2]]  # One mean may be a coincidence.
+        if _summarises(pair[0], above, True) or all(_summarises(x, above, False) for x in pair):
             found.update(data[i:].tolist())
     last = {i: [cell.strip() for cell in rows[i]] for i in range(len(rows))[-60:]}
     named = {i for i, row in last.items() if any(map(_SUMMARY.fullmatch, row))}

@@ -100,7 +100,7 @@ def _choose_delimiter(text: str) -> str:
     best, lines = max(merits, key=merits.__getitem__, default="\t"), splits["\t"]
     # One name above lines such as 2,5 or 9 172 is a single column.
     names = [i for i, row in enumerate(lines) if not (is_number(row[0]) or is_missing(row[0]))]
-    is_named = best in ", " and names and names[-1] < min(len(names), len(lines) / 2, 10)
+    is_named = best in ", " and names and names[-1] < min(len(names), len(lines) / 3, 10)
     return "\t" if is_named and (best == " " or lines[names[-1]] in splits[best]) else best
 
 

@@ -217,3 +217,8 @@ def test_rows_that_only_resemble_notes_or_means_are_kept(read):
 def test_a_header_over_row_names_and_words(read, label):
     words = pd.DataFrame({"pet": ["cat", "dog"] * 4, "owns": ["yes", "no"] * 4})
     pd.testing.assert_frame_equal(read(words.to_csv(index_label=label))[list(words)], words)
+
+
+def test_a_row_that_happens_to_be_the_mean_does_not_end_the_table(read):
+    values = [*(100 * TABLE.c + TABLE.b), round((100 * TABLE.c + TABLE.b).mean(), 1), 9e4, 12e4]
+    assert read(text("x", *map(str, values))).x.tolist() == values
