@@ -41,6 +41,7 @@ class Chain:
     latent: Latent
     rng: np.random.Generator
     age: int = 0  # in sweeps
+    sweeps_a_redraw: int = SWEEPS_A_REDRAW
 
     @classmethod
     def at(cls, latent: Latent, labels: Ints, rng: np.random.Generator) -> "Chain":
@@ -56,7 +57,7 @@ class Chain:
         """The sweeps between redraws of the latent parts; 0 if there are none."""
         if len(self.latent.cells):
             return _SWEEPS_AN_IMPUTATION
-        return SWEEPS_A_REDRAW if self.latent.values else 0
+        return self.sweeps_a_redraw if self.latent.values else 0
 
     def advance(
         self, moves: Moves, n_draws: int, stride: int, stored: Ints

@@ -12,8 +12,9 @@ from mapmix.inference.mcmc.runner import Runner
 from mapmix.inference.mcmc.store import Store
 from mapmix.inference.mcmc.sweeps import Moves
 
-BUDGET = 3e10  # of all chains, in steps of about a nanosecond
+BUDGET = 4e10  # of all chains, in steps of about a nanosecond
 _WORK_OF_A_REDRAW = 3e5  # beyond rebuilding the clusters
+_ROWS_A_PROPOSAL = 25  # what an evenly picked split or merge costs, in rows weighed
 _LEAST_DRAWS = 500  # a chain, where the table is small enough for a choice
 # Few effective draws are hard to count, so a run is hopeless only if it falls short by this much.
 _OPTIMISM = 3.0
@@ -28,11 +29,11 @@ def first_stride(sweeps: int, period: int) -> int:
     return max(1, min(period, sweeps // _LEAST_DRAWS))
 
 
-def should_double(runner: Runner, moves: Moves) -> bool:
+def should_double(runner: Runner, moves: Moves, budget: float) -> bool:
     """Not if the chains have converged, nor if the rest of the budget could not get them there."""
     store, n_chains = runner.store, len(runner.chains)
     kept = store.done * runner.stride
-    affordable = BUDGET / _work_of_a_sweep(runner, moves) - runner.sweeps
+    affordable = budget * BUDGET / _work_of_a_sweep(runner, moves) - runner.sweeps
     if affordable < 1.5 * kept:
         return False
     quantities, _, latent = store.drawn()
@@ -53,6 +54,8 @@ def double(runner: Runner, moves: Moves) -> None:
         latent = {name: draws[:, kept] for name, draws in latent.items()}
         new.begin_with(old.quantities[:, kept], labels[:, kept], latent, 1)
     runner.store, runner.stride = new, 2 * runner.stride
+    for chain in runner.chains:  # It is the partition that is slow, so it gets the time.
+        chain.sweeps_a_redraw = max(chain.sweeps_a_redraw, runner.stride // 2)
     runner.draw(moves, old.done - new.done, "Sampling for longer")
 
 
@@ -62,5 +65,6 @@ def _work_of_a_sweep(runner: Runner, moves: Moves) -> float:
     for chain in runner.chains:
         one_pack = chain.partition.work_of_a_pack
         total += one_pack * (chain.partition.n_packs + moves.split_merges)
+        total += moves.evenly_picked * one_pack * min(1.0, _ROWS_A_PROPOSAL / len(chain.latent.X))
         total += (_WORK_OF_A_REDRAW + 3 * one_pack) / chain.period if chain.period else 0.0
     return total

@@ -21,13 +21,14 @@ from mapmix.inference.mcmc.starts import recipes_for
 from mapmix.inference.mcmc.store import Store
 from mapmix.inference.mcmc.sweeps import QUANTITIES, Moves
 from mapmix.inference.progress import progress_bar
-from mapmix.models.arguments import whole_number
+from mapmix.models.arguments import number, whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, table_and_model
 from mapmix.seeds import generator, streams
 
 LABEL_BUDGET = 2**28  # bytes
 MOST_DRAWS = 10**8  # over all chains: their label-free quantities alone take 3.2 GB
+_EVENLY_PICKED = 20  # proposals a sweep, which cost about as much as the rest of a small one
 MOVES = {
     "auto": Moves(gibbs=True, split_merges=1.0),
     "gibbs": Moves(gibbs=True, split_merges=0.0),
@@ -52,6 +53,7 @@ def sample(
     moves: str = "auto",
     start: Any = None,
     label_budget: int = LABEL_BUDGET,
+    budget: float = 1.0,
 ) -> Posterior:
     """Sample the posterior over partitions of the rows of X.
 
@@ -80,6 +82,9 @@ def sample(
         Labels from which every chain starts. By default each makes a short search of its own.
     label_budget
         Bytes for stored labels, 256 MiB by default; past it they are thinned.
+    budget
+        Multiplies the work that a run with no ``draws`` may spend on converging, which is about
+        half a minute of one core. 0 stops at the first length.
 
     Examples
     --------
@@ -94,6 +99,8 @@ def sample(
     n_draws = usual if draws is None else whole_number("draws", draws)
     tune = usual // 5 if tune is None else whole_number("tune", tune, least=0)
     _check_run(chains, n_draws, label_budget, n_jobs)
+    if number("budget", budget) < 0:
+        raise ValueError(f"budget must be at least 0, not {budget!r}")
     if moves not in MOVES:
         raise ValueError(f"moves must be one of {', '.join(map(repr, MOVES))}, not {moves!r}")
     originals, (rng, *rngs) = Originals.of(table.values, model), streams(seed, 1 + chains)
@@ -109,8 +116,11 @@ def sample(
     with runner.running():
         runner.tune(_mix(moves, store), tune)
         runner.draw(mix := _mix(moves, store), n_draws // stride)
-        while draws is None and not runner.interrupted and run_length.should_double(runner, mix):
-            run_length.double(runner, mix := _mix(moves, runner.store))
+        while draws is None and not runner.interrupted:
+            longer = _for_slow_chains(moves, _mix(moves, runner.store))
+            if not run_length.should_double(runner, longer, budget):
+                break
+            run_length.double(runner, mix := longer)
     tune = runner.sweeps - runner.store.done * runner.stride
     return _collect(runner, table, model, originals, tune, moves, mix, rng)
 
@@ -147,7 +157,7 @@ def sample_more(
     best_labels = originals.rows(post.data.to_used_rows(post.best_visited))
     cells = replace(latent, X=originals.rows(post.data.values)).parts
     store.bests[0] = Best(post.best_visited.log_joint, best_labels, cells)
-    mix = MOVES[post.moves]._replace(split_merges=post.split_merges)
+    mix = _for_slow_chains(post.moves, MOVES[post.moves]._replace(split_merges=post.split_merges))
     runner = Runner(running, store, post.stride, n_jobs, progress)
     with runner.running():
         runner.draw(mix, draws)
@@ -155,11 +165,11 @@ def sample_more(
 
 
 def _piloted(
-    latent: Latent, rngs: list[np.random.Generator], thorough: bool, n_jobs: int, progress: bool
+    latent: Latent, rngs: list[np.random.Generator], tuned: bool, n_jobs: int, progress: bool
 ) -> list[Chain]:
     jobs = (
-        joblib.delayed(_piloted_chain)(latent, number, len(rngs), thorough, rng)
-        for number, rng in enumerate(rngs)
+        joblib.delayed(_piloted_chain)(latent, chain, len(rngs), tuned, rng)
+        for chain, rng in enumerate(rngs)
     )
     chains = []
     with progress_bar("Finding starts", len(rngs), progress) as report:
@@ -170,9 +180,10 @@ def _piloted(
 
 
 def _piloted_chain(
-    latent: Latent, number: int, n_chains: int, thorough: bool, rng: np.random.Generator
+    latent: Latent, chain: int, n_chains: int, tuned: bool, rng: np.random.Generator
 ) -> Chain:
-    recipes = recipes_for(number, n_chains)[: None if thorough or latent.values else 1]
+    recipes = recipes_for(chain, n_chains, latent.X, thorough=bool(latent.values))
+    recipes = recipes if tuned or latent.values else recipes[:1]
     return Chain.at(*find_start(latent, recipes, rng)[:2], rng)
 
 
@@ -188,6 +199,13 @@ def _mix(moves: str, so_far: Store) -> Moves:
     acceptance = (so_far.accepted + 1) / (so_far.proposed + so_far.labels.shape[-1] / 4)
     wanted, worthwhile = np.clip(0.12 / acceptance, 1, 4), max(300 * acceptance, 0.07)
     return MOVES[moves]._replace(split_merges=float(min(wanted, worthwhile)))
+
+
+def _for_slow_chains(moves: str, mix: Moves) -> Moves:
+    """Chains that need a longer run are mostly held up by small clusters that come and go."""
+    if moves != "auto":
+        return mix
+    return mix._replace(split_merges=max(mix.split_merges, 0.5), evenly_picked=_EVENLY_PICKED)
 
 
 def _check_run(chains: int, draws: int, label_budget: int, n_jobs: int) -> None:

@@ -6,6 +6,9 @@ clusters are proposed as one. With q the probability of allocating the split jus
 
     accept a split with probability   min(1, p(split) / (p(merged) q))
     accept a merge with probability   min(1, p(merged) q / p(split))
+
+Random rows seldom fall in small clusters, so a second kind of proposal picks clusters evenly and
+then a row of each. The odds of picking those two rows are then a factor of q.
 """
 
 import math
@@ -41,6 +44,8 @@ from mapmix.inference.state.merging import (
     scratch_slot,
 )
 
+_CHEAP_ROWS = 20  # evenly picked clusters of this many rows or fewer always get their proposal
+
 
 @inner
 def split_or_merge(clusters: Clusters, rng: np.random.Generator) -> bool:
@@ -50,20 +55,74 @@ def split_or_merge(clusters: Clusters, rng: np.random.Generator) -> bool:
         return False
     first = random_below(n_rows, rng)
     second = (first + 1 + random_below(n_rows - 1, rng)) % n_rows
-    a, b = clusters.labels[first], clusters.labels[second]
+    return _propose(clusters, first, second, False, rng)
+
+
+@inner
+def split_or_merge_any_size(clusters: Clusters, rng: np.random.Generator) -> bool:
+    """As ``split_or_merge``, but clusters are picked evenly, so that small ones get their turn."""
+    a = b = _random_cluster(clusters, rng)
+    if rng.random() < 0.5:
+        if clusters.counts[N_CLUSTERS] == 1:
+            return False
+        while b == a:
+            b = _random_cluster(clusters, rng)
+    n_rows = size_of(clusters, a) + (size_of(clusters, b) if b != a else 0)
+    # Passing over most large ones gives every size the same time. The reverse move does the same.
+    if n_rows < 2 or rng.random() * n_rows > _CHEAP_ROWS:
+        return False
+    first = second = _random_member(clusters, a, rng)
+    while second == first:
+        second = _random_member(clusters, b, rng)
+    return _propose(clusters, first, second, True, rng)
+
+
+@inner
+def _propose(
+    clusters: Clusters, first: int, second: int, evenly: bool, rng: np.random.Generator
+) -> bool:
+    a, b, n_clusters = clusters.labels[first], clusters.labels[second], clusters.counts[N_CLUSTERS]
     threshold = math.log1p(-rng.random())
     if a == b:
         log_q = allocate(clusters, first, second, -math.inf, rng)
+        if evenly:
+            halves = scratch_slot(clusters, FIRST), scratch_slot(clusters, SECOND)
+            log_q += _log_odds_of_anchors(clusters, *halves, n_clusters + 1)
         if split_gain(clusters, a) - log_q <= threshold:
             return False
         accept_split(clusters, first, second)
         return True
     # q is at most 1, so most merges are refused before it is computed.
     least_log_q = threshold - merge_gain(clusters, a, b)
+    if evenly:
+        least_log_q -= _log_odds_of_anchors(clusters, a, b, n_clusters)
     if least_log_q >= 0 or allocate(clusters, first, second, least_log_q, rng) <= least_log_q:
         return False
     accept_merge(clusters, a, b)
     return True
+
+
+@inlined
+def _log_odds_of_anchors(clusters: Clusters, a: int, b: int, n_clusters: int) -> float:
+    """Of picking two rows while these clusters are one, against while they are two of so many."""
+    size_a, size_b = size_of(clusters, a), size_of(clusters, b)
+    return math.log(n_clusters * size_a * size_b / ((size_a + size_b) * (size_a + size_b - 1)))
+
+
+@inner
+def _random_cluster(clusters: Clusters, rng: np.random.Generator) -> int:
+    while True:
+        slot = random_below(slots_in_use(clusters), rng)
+        if size_of(clusters, slot) > 0:
+            return slot
+
+
+@inner
+def _random_member(clusters: Clusters, slot: int, rng: np.random.Generator) -> int:
+    while True:
+        row = random_below(len(clusters.labels), rng)
+        if clusters.labels[row] == slot:
+            return row
 
 
 @inlined

@@ -17,13 +17,18 @@ RECIPES: tuple[Recipe, ...] = (
     (12, None), (6, _ALL), (5, None), (1, None), (3, None), (4, _AFTER_SIZE), (3, _ALL),
     (8, None), (2, None), (12, _ALL), (3, _THINNEST),
 )  # fmt: skip
+_CELLS_TRIED = 50_000  # by each chain, over its recipes
 _FARTHEST = 6.0  # standard deviations; a wilder cell would decide every distance
 
 
-def recipes_for(chain: int, n_chains: int) -> tuple[Recipe, ...]:
-    """The chains share the recipes out, but each tries the first and at least two more."""
-    others, count = RECIPES[1:], max(2, -(-(len(RECIPES) - 1) // n_chains))
-    return RECIPES[0], *(others[(chain + n_chains * i) % len(others)] for i in range(count))
+def recipes_for(chain: int, n_chains: int, X: Floats, thorough: bool) -> tuple[Recipe, ...]:
+    """The chains share the recipes out, and each also tries the first.
+
+    Modes multiply with the columns, so ``thorough`` makes two tries a column if the table is small.
+    """
+    others, wanted = RECIPES[1:], min(2 * X.shape[1], _CELLS_TRIED // X.size) if thorough else 0
+    count = max(2, -(-len(others) // n_chains), wanted)
+    return RECIPES[0], *(others[(chain * count + i) % len(others)] for i in range(count))
 
 
 class RoughPartitions:

@@ -11,7 +11,7 @@ from mapmix.compiled.jit import compiled, inner
 from mapmix.compiled.lanes import WIDTH, cumulative, largest, maximum
 from mapmix.compiled.reference import by_reference
 from mapmix.inference.mcmc import gibbs
-from mapmix.inference.mcmc.split_merge import split_or_merge
+from mapmix.inference.mcmc.split_merge import split_or_merge, split_or_merge_any_size
 from mapmix.inference.state.clusters import (
     N_CLUSTERS,
     N_PACKS,
@@ -37,6 +37,7 @@ class Moves(NamedTuple):
     gibbs: bool = True
     split_merges: float = 0.0  # proposals, on average; a fraction is met by tossing a coin
     inverse_temperature: float = 1.0  # Gibbs moves target the posterior to this power
+    evenly_picked: int = 0  # further proposals, of clusters picked without regard to size
 
 
 class Record(NamedTuple):
@@ -72,7 +73,12 @@ def run_sweeps(
         best_log_joint=np.array([-np.inf]),
         tally=np.zeros(4, dtype=np.int64),
     )
-    moves = Moves(bool(moves.gibbs), float(moves.split_merges), float(moves.inverse_temperature))
+    moves = Moves(
+        bool(moves.gibbs),
+        float(moves.split_merges),
+        float(moves.inverse_temperature),
+        int(moves.evenly_picked),
+    )
     partition.run(_sweep_and_record, moves, record, age, stored, rng)
     return record
 
@@ -87,7 +93,7 @@ def _sweep_and_record(
     rng: np.random.Generator,
 ) -> bool:
     clusters, record = by_reference(clusters), by_reference(record)
-    tally, most_splits = record.tally, math.ceil(moves.split_merges)
+    tally, most_splits = record.tally, math.ceil(moves.split_merges) + moves.evenly_picked
     while tally[SWEEPS] < len(record.quantities):
         if moves.gibbs:
             if not gibbs.sweep(clusters, moves.inverse_temperature, most_splits, rng):
@@ -97,6 +103,8 @@ def _sweep_and_record(
         for _ in range(int(moves.split_merges + rng.random())):
             tally[PROPOSED] += 1
             tally[ACCEPTED] += split_or_merge(clusters, rng)
+        for _ in range(moves.evenly_picked):
+            split_or_merge_any_size(clusters, rng)
         if (age + tally[SWEEPS] + 1) % REFILL_EVERY == 0:
             number_by_appearance(clusters, clusters.labels)  # closes gaps between slots
             refill(clusters)

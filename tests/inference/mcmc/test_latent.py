@@ -55,7 +55,7 @@ def test_a_missing_cell_is_integrated_out(component, prior):
     post = mm.sample(X, model, draws=20_000, chains=1, seed=1, progress=False)
     weights = special.softmax(scores)
     assert largest_error(post.labels, weights.sum(axis=0)) < 1
-    batches = np.arcsinh(post.latent).reshape(20, -1).mean(axis=1)
+    batches = np.arcsinh(post.latent["cells"]).reshape(20, -1).mean(axis=1)
     assert abs(batches.mean() - weights.sum(axis=1) @ nodes) < 4.5 * stats.sem(batches)
     state = post.state(0, 77)
     assert model.log_joint(state.X, post.labels[0, 77]) == pytest.approx(post.log_joint[0, 77])
@@ -66,7 +66,7 @@ def test_a_missing_cell_is_integrated_out(component, prior):
 def test_an_incomplete_row_crosses_between_distant_clusters():
     X, _ = spheres(np.random.default_rng(0), [[0, 0], [0, 40]], 50)
     post = mm.sample(np.vstack([X, [0, np.nan]]), draws=1000, chains=1, seed=2, progress=False)
-    assert np.mean(post.latent > 20) == pytest.approx(0.5, abs=0.2)  # 5 standard errors
+    assert np.mean(post.latent["cells"] > 20) == pytest.approx(0.5, abs=0.2)  # 5 standard errors
 
 
 def test_blocks_and_rows_reach_their_joint_posterior():
@@ -77,9 +77,9 @@ def test_blocks_and_rows_reach_their_joint_posterior():
     )
     post = mm.sample(ROWS, component, draws=30_000, chains=1, seed=3, progress=False)
     assert largest_error(post.labels, joint.sum(axis=0)) < 1
-    assert largest_error(post.structures, joint.sum(axis=1)) < 1
+    assert largest_error(post.latent["blocks"], joint.sum(axis=1)) < 1
     # The two partitions depend on each other, so check the joint too.
-    together = post.structures[0, :, 0] == post.structures[0, :, 1]
+    together = post.latent["blocks"][0, :, 0] == post.latent["blocks"][0, :, 1]
     batches = (together * post.n_clusters[0]).reshape(20, -1).mean(axis=1)
     expected = (all_partitions(3)[:, 1] == 0) @ joint @ (all_partitions(5).max(axis=1) + 1)
     assert abs(batches.mean() - expected) < 4.5 * stats.sem(batches)

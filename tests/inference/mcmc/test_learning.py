@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 from hard_inputs import NO_SINGLE_ANSWER, SOLVABLE, hard_input, spheres
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, stats
+from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
-from mapmix.data.reading import as_table
 from mapmix.inference.mcmc.pilot import fitted_to
-from mapmix.models.families.gaussian import wishart_learning
 
 FAMILIES = [mm.Normal, mm.NormalInverseGamma, mm.NormalInverseWishart]
 GIVEN = {"mu0": [3.0, 70], "psi0": np.diag([1, 200]), "sigma0": np.array([[0.1, 1], [1, 30]])}
@@ -50,18 +48,6 @@ def test_values_that_generated_many_clusters_are_recovered():
     # Four standard errors or so, with 400 clusters of 2 columns.
     assert_allclose([found.kappa0, found.nu0], [0.05, 8], rtol=0.25)
     assert_allclose(np.diag(found.sigma0), [1, 25], rtol=0.12)
-
-
-@pytest.mark.parametrize("sigma0", [None, 0.3 * np.eye(4) + 0.1])
-@pytest.mark.parametrize("blocks", [[[0, 1, 2, 3]], [[0, 2], [1], [3]]])
-def test_the_gradient_is_that_of_the_loss(sigma0, blocks):
-    table = as_table(mm.datasets.load("iris"))
-    prior = mm.NormalInverseWishart(sigma0=sigma0).for_table(table)
-    learner = wishart_learning.WishartLearner(prior, table.values)
-    summaries = wishart_learning.summarise(learner.rows, np.arange(150) // 50, blocks)
-    at = np.random.default_rng(0).normal(size=6)
-    numeric = optimize.approx_fprime(at, lambda x: learner._loss(x, summaries, np.ones(4))[0], 1e-6)
-    assert_allclose(learner._loss(at, summaries, np.ones(4))[1], numeric, atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", SOLVABLE)

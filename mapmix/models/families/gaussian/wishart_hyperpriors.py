@@ -1,6 +1,6 @@
 """Hyperpriors for the Normal-inverse-Wishart families. In standardised columns,
 
-    mu0       ~ Normal(0, 1)
+    mu0       ~ Normal(0, 1 / n)                    with more freedom it locks onto a tiny cluster
     kappa0    ~ LogNormal(median 0.1, log sd 1)     means lie about three cluster widths from mu0
     nu0 - 2   ~ LogNormal(median 5, log sd 1)       variances differ by a factor of about two
     sigma0_jj ~ LogNormal(median 1/4, log sd 2) + floor_j (1 + ties_j / nu0)
@@ -34,7 +34,6 @@ LEAST_NU0 = 2.0
 LOG_KAPPA0, LOG_EXCESS_NU0 = math.log(0.1), math.log(5.0)
 LOG_VARIANCE, LOG_VARIANCE_SD = math.log(0.25), 2.0
 _RIDGE = 1 + 1e-12  # on the diagonal, so that a gross outlier leaves a scatter positive definite
-_CENTRE_ROUNDS = 3  # kappa0 and mu0 hold each other back, and their steps are cheap
 
 
 class WishartHypermodel(Hypermodel):
@@ -44,7 +43,7 @@ class WishartHypermodel(Hypermodel):
         self.family, self.blocks, self.scales = family, blocks, column_scales(X)
         spread, d = self.scales.spread, X.shape[1]
         priors = {
-            "mu0": Hyperprior(self.scales.centre, spread, positive=False),
+            "mu0": Hyperprior(self.scales.centre, spread / np.sqrt(len(X)), positive=False),
             "kappa0": Hyperprior(LOG_KAPPA0, 1.0),
             "nu0": Hyperprior(LOG_EXCESS_NU0, 1.0),
             "sigma0": Hyperprior(LOG_VARIANCE + 2 * np.log(spread), LOG_VARIANCE_SD),
@@ -54,6 +53,7 @@ class WishartHypermodel(Hypermodel):
         self.floor = self.scales.floor * (family.sigma0 is None)
         given = np.zeros(d) if family.sigma0 is None else family.sigma0
         self.given_sigma0 = given / spread / (spread[:, None] if given.ndim == 2 else spread)
+        self.n_rows = float(len(X))
         self._layouts: dict[Any, tuple[Ints, Ints, Floats]] = {}
 
     def hyperparameters(self, values: Values, algebra: Algebra = NUMPY) -> Values:
@@ -81,7 +81,9 @@ class WishartHypermodel(Hypermodel):
             np.empty(d),
             np.empty(TRIES),
         )
-        fixed = _Fixed(self.is_free, given_sigma0, self.floor[order], self.scales.ties[order])
+        fixed = _Fixed(
+            self.is_free, given_sigma0, self.floor[order], self.scales.ties[order], self.n_rows
+        )
         back = np.argsort(order)
 
         def step(values: Values, rng: np.random.Generator) -> Values:
@@ -122,6 +124,7 @@ class _Fixed(NamedTuple):
     sigma0: Floats  # (column, place): as given, or 0
     floor: Floats
     ties: Floats
+    mu0_precision: float
 
 
 class _Scratch(NamedTuple):
@@ -180,13 +183,10 @@ def _redraw(
     for block in range(len(summary.edges) - 1 if fixed.is_free[3] else 0):
         for j in range(summary.edges[block], summary.edges[block + 1]):
             _redraw_variance(summary, fixed, scratch, block, j, kappa0, nu0, variances, rng)
-    for _ in range(_CENTRE_ROUNDS):
-        if fixed.is_free[1]:
-            kappa0 = _redraw_kappa0(summary, scratch, kappa0, nu0, rng)
-        if fixed.is_free[0]:
-            for block in range(len(summary.edges) - 1):
-                _redraw_mu0(summary, scratch, block, mu0, kappa0, nu0, rng)
-            _measure_distances(summary, scratch, mu0)
+    if fixed.is_free[1]:
+        kappa0 = _redraw_kappa0(summary, scratch, kappa0, nu0, rng)
+    for block in range(len(summary.edges) - 1 if fixed.is_free[0] else 0):
+        _redraw_mu0(summary, fixed, scratch, block, mu0, kappa0, nu0, rng)
     return kappa0, nu0
 
 
@@ -369,6 +369,7 @@ def _redraw_kappa0(
 @inner
 def _redraw_mu0(
     summary: Summary,
+    fixed: _Fixed,
     scratch: _Scratch,
     block: int,
     mu0: Floats,
@@ -381,9 +382,9 @@ def _redraw_mu0(
     precision, whitener = scratch.matrices[0, :width, :width], scratch.matrices[1, :width, :width]
     shift = scratch.vector  # precision (the conditional mean - mu0)
     for j in range(width):
-        shift[j] = -mu0[first + j]
+        shift[j] = -fixed.mu0_precision * mu0[first + j]
         for i in range(j + 1):
-            precision[j, i] = i == j
+            precision[j, i] = fixed.mu0_precision * (i == j)
     for k in range(len(summary.sizes)):
         w, shape = _weight(kappa0, summary.sizes[k]), (nu0 + width + 1 + summary.sizes[k]) / 2
         strength = 2 * w * rng.standard_gamma(shape) / (1 + w * scratch.distances[k, block])
