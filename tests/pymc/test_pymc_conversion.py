@@ -198,5 +198,4 @@ def test_richardson_and_greens_components_of_the_galaxies():
         )
     found = mm.n_components_posterior(mm.from_pymc(trace, model))
     published = [0.061, 0.128, 0.182, 0.199, 0.160, 0.109, 0.071]
-    print(found.loc[3:9].round(3).tolist())
     np.testing.assert_allclose(found.loc[3:9], published, atol=0.015)
