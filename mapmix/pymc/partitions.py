@@ -145,7 +145,7 @@ def _log_v(example: PartitionPrior, prior: Any, n: Any, k: Any) -> tuple[Any, An
 
 def _log_sum_exp(terms: Any) -> Any:
     """PyTensor 2's own underflows unless the graph happens to be optimised."""
-    shift = pt.maximum(terms.max(), -1e300)  # finite even if every term is -inf
+    shift = pt.maximum(terms.max(), np.float64(-1e300))  # finite even if every term is -inf
     return shift + pt.log(pt.exp(terms - shift).sum())
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pymc as pm
 from pymc.step_methods.compound import BlockedStep, Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import graph_inputs
 
 from mapmix.arrays import Ints
 from mapmix.data.labels import as_labels
@@ -15,6 +17,7 @@ from mapmix.inference.mcmc.sweeps import QUANTITIES, run_sweeps
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
 from mapmix.pymc.conditional import Conditional
+from mapmix.pymc.parameters import UNCOMPILED
 from mapmix.pymc.partitions import PartitionRV
 
 # PyMC's own work for a draw takes about as long as visiting this many rows.
@@ -55,20 +58,20 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
         self.sweeps = None if sweeps is None else whole_number("sweeps", sweeps)
         self.moves, self.rng = MOVES[moves], get_random_generator(rng)
         self.conditional = Conditional(model, labels)
+        tensors = model.replace_rvs_by_values(self.conditional.tensors)
+        self.is_constant = all(isinstance(v, Constant) for v in graph_inputs(tensors))
+        options = {"mode": UNCOMPILED} if self.is_constant else compile_kwargs or {}
         self.evaluate = model.compile_fn(
-            model.replace_rvs_by_values(self.conditional.tensors),
-            inputs=model.value_vars,
-            on_unused_input="ignore",
-            **compile_kwargs or {},
+            tensors, inputs=model.value_vars, on_unused_input="ignore", **options
         )
         self.starts, self.started = labels.owner.op.template.starts, False
         self._values: list[Any] = []
+        self._partition: Partition | None = None
         # Meets any bad value, and compiles the kernel, once and before the chains' processes fork.
         self._sweep(initial_point or model.initial_point(), 0)
 
     def __getstate__(self) -> dict[str, Any]:
-        # Pickling would lose the partition's alignment in memory.
-        return vars(self) | {"_values": [], "_partition": None}
+        return vars(self) | {"_partition": None}  # pickling would lose its memory alignment
 
     def setup_chain(self, rng: Any, *_: Any, **__: Any) -> None:
         self.rng, self.started = get_random_generator(rng, copy=False), False
@@ -101,14 +104,16 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
         return pilot_fit(table.values, model, self.rng).labels
 
     def _sweep(self, point: dict[str, Any], sweeps: int) -> Any:
-        values, labels = self.evaluate(point), point[self.vars[0].name]
-        if self._values and all(map(np.array_equal, values, self._values)):
-            self._partition.assign(as_labels(labels, self._partition.n_rows))
-        else:  # a hyperparameter has moved, or pm.set_data has changed the rows
-            table, model = self.conditional.at(values)
-            self._partition: Partition = Partition(
-                table.values, model, as_labels(labels, len(table.values))
-            )
-            self._values = values
-        stored = np.array([sweeps - 1])
-        return run_sweeps(self._partition, self.moves, sweeps, self.rng, stored=stored)
+        partition, stored = self._partition_at(point), np.array([sweeps - 1])
+        return run_sweeps(partition, self.moves, sweeps, self.rng, stored=stored)
+
+    def _partition_at(self, point: dict[str, Any]) -> Partition:
+        """Built afresh only if a hyperparameter has moved, or pm.set_data has changed the rows."""
+        labels, kept = point[self.vars[0].name], self._partition
+        values = self._values if kept and self.is_constant else self.evaluate(point)
+        if kept and (values is self._values or all(map(np.array_equal, values, self._values))):
+            kept.assign(labels)
+            return kept
+        (table, model), self._values = self.conditional.at(values), values
+        self._partition = Partition(table.values, model, as_labels(labels, len(table.values)))
+        return self._partition

@@ -75,7 +75,8 @@ def test_both_samplers_reach_one_posterior(name):
     ours = mm.sample(X, family, draws=20_000, chains=2, seed=1, n_jobs=1).monitored
     assert theirs.keys() == ours.keys()
     for key in ours:
-        below = [1.0 * (draws[key] <= np.median(ours[key])) for draws in (theirs, ours)]
+        middle = np.median(ours[key]) + 1e-6  # clear of a value that recurs, up to rounding
+        below = [1.0 * (draws[key] <= middle) for draws in (theirs, ours)]
         error = np.sqrt(sum(each.var() / az.ess(each, method="mean") for each in below))
         assert abs(below[0].mean() - below[1].mean()) < 4 * error, key
 
@@ -142,6 +143,7 @@ def test_summaries_diagnosis_search_and_files_all_take_it(own, tmp_path):
     assert az.loo(mm.to_arviz(post), pointwise=True).pareto_k.size == 6
     assert len(mm.point_estimate(post).labels) == 6
     assert mm.posterior_predictive(post, tables=3, seed=1).X.shape == (3, 6, 2)
+    assert not mm.plots.n_clusters(post).lines  # no prior, as alpha's is not known here
     best = mm.find_map(ROWS, start=post, seed=1)
     assert best.model == post.model
     assert best.log_joint >= post.best_visited.log_joint - 1e-9

@@ -12,6 +12,7 @@ from mapmix.analysis.partitions.draws import evenly_spaced
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour, literal
 from mapmix.arrays import Floats, Ints
 from mapmix.inference.mcmc.posterior import Posterior, draws_behind
+from mapmix.models.mixture import OF_PRIOR
 
 
 def n_clusters(posterior: Any, *, ax: Axes | None = None) -> Axes:
@@ -19,7 +20,9 @@ def n_clusters(posterior: Any, *, ax: Axes | None = None) -> Axes:
     found = uncertainty.n_clusters_posterior(posterior)
     ax = axes_or_new(ax)
     ax.bar(found.index, found.to_numpy(), color=cluster_colour(0), label="posterior")
-    if isinstance(posterior := draws_behind(posterior), Posterior):
+    posterior = draws_behind(posterior)
+    # A prior whose own parameters were sampled in PyMC is known only at their posterior values.
+    if isinstance(posterior, Posterior) and not any(OF_PRIOR in name for name in posterior.latent):
         prior = posterior.model.partition_prior.n_clusters_pmf(posterior.labels.shape[-1])
         # The prior's bulk is shown too, unless it lies so far out as to squash the posterior.
         bulk = int(np.searchsorted(np.cumsum(prior), 0.99))
