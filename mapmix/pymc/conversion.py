@@ -12,9 +12,9 @@ from pytensor.graph.traversal import graph_inputs
 
 from mapmix.arrays import Floats, Seed
 from mapmix.data.prepared import PreparedTable
-from mapmix.inference.mcmc.pilot import find_start, pilot_fit, unfitted
+from mapmix.inference.mcmc.pilot import pilot_fit, unfitted
 from mapmix.inference.mcmc.posterior import Posterior
-from mapmix.inference.mcmc.starts import recipes_for
+from mapmix.inference.mcmc.sampling import piloted_chain
 from mapmix.models.component import Component
 from mapmix.models.hyperpriors import Hypermodel, Values
 from mapmix.models.mixture import OF_PRIOR, Mixture, table_and_model
@@ -42,8 +42,8 @@ def to_pymc(X: Any, model: Mixture | Component | None = None, seed: Seed = None)
     """
     table, model = table_and_model(X, model, allow_missing=False)
     latent, rng, n_rows = unfitted(table.values, model), generator(seed), len(table.values)
-    pilots = [find_start(latent, recipes_for(each, _STARTS), rng) for each in range(_STARTS)]
-    starts = [pilot.labels for pilot in sorted(pilots, key=lambda pilot: -pilot.score)]
+    pilots = [piloted_chain(latent, chain, _STARTS, True, rng) for chain in range(_STARTS)]
+    starts = [pilot.partition.labels for pilot in pilots]
     example = (pilot_fit(table.values, model, rng).model if latent.values else model).component
     with pm.Model(coords={"row": range(n_rows), "column": table.columns}, model=None) as built:
         family = Given(example, _hyperpriors(latent.hypermodel, real_fields(example)))

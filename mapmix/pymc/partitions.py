@@ -38,7 +38,7 @@ from mapmix.pymc.symbolic_algebra import SYMBOLIC, Opaque, renumbered
 
 @dataclass(frozen=True, eq=False)
 class PartitionTemplate(Template):
-    starts: tuple[Ints, ...]  # good partitions, best first; may be empty
+    starts: tuple[Ints, ...]  # good partitions; may be empty
 
 
 class PartitionRV(TemplateRV):

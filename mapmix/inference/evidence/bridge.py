@@ -19,8 +19,8 @@ from scipy import linalg, optimize, special
 from mapmix.arrays import Floats, Ints
 from mapmix.inference.mcmc.chain import SWEEPS_A_REDRAW, Chain
 from mapmix.inference.mcmc.latent import Latent, stacked, typical
-from mapmix.inference.mcmc.pilot import find_start, unfitted
-from mapmix.inference.mcmc.starts import recipes_for
+from mapmix.inference.mcmc.pilot import unfitted
+from mapmix.inference.mcmc.sampling import piloted_chain
 from mapmix.inference.mcmc.sweeps import Moves
 from mapmix.inference.state.partition import Partition
 from mapmix.models.hyperpriors import Hyperprior, Values
@@ -123,7 +123,7 @@ def _next_draw(chain: Chain) -> Ints:
 def _pilot(
     latent: Latent, number: int, n_draws: int, rng: np.random.Generator
 ) -> tuple[Chain, list[Latent]]:
-    chain = Chain.at(*find_start(latent, recipes_for(number, CHAINS), rng)[:2], rng)
+    chain = piloted_chain(latent, number, CHAINS, True, rng)
     states = []
     for _ in range(n_draws):
         _next_draw(chain)

@@ -168,7 +168,7 @@ def _piloted(
     latent: Latent, rngs: list[np.random.Generator], tuned: bool, n_jobs: int, progress: bool
 ) -> list[Chain]:
     jobs = (
-        joblib.delayed(_piloted_chain)(latent, chain, len(rngs), tuned, rng)
+        joblib.delayed(piloted_chain)(latent, chain, len(rngs), tuned, rng)
         for chain, rng in enumerate(rngs)
     )
     chains = []
@@ -179,7 +179,7 @@ def _piloted(
     return chains
 
 
-def _piloted_chain(
+def piloted_chain(
     latent: Latent, chain: int, n_chains: int, tuned: bool, rng: np.random.Generator
 ) -> Chain:
     recipes = recipes_for(chain, n_chains, latent.X, thorough=bool(latent.values))

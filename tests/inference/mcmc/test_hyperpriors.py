@@ -59,7 +59,7 @@ def quadrature(name, n_points=2**13):
     table, model = table_and_model(CASES[name][1][:5], CASES[name][0])
     hypermodel, X = model.component.hypermodel(table.values), table.values
     subset, row = np.nonzero(np.arange(1, 32)[:, None] >> np.arange(5) & 1)
-    subsets = np.stack([(PARTITIONS == k) @ 2 ** np.arange(5) for k in range(5)])
+    subsets = np.stack([(k == PARTITIONS) @ 2 ** np.arange(5) for k in range(5)])
     log_prior = np.array([model.partition_prior.log_probability(each) for each in PARTITIONS])
     points, scores = [], []
     for uniforms in stats.qmc.Sobol(12, seed=0).random(n_points):
