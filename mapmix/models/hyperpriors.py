@@ -118,6 +118,10 @@ class Hypermodel(ABC):
         terms = (np.sum(prior.log_density(values[name])) for name, prior in self.priors.items())
         return float(sum(terms))
 
+    def log_weight(self, values: Values, X: Floats, labels: Ints) -> float:
+        """What to add to a log joint under these values, to compare it with one under others."""
+        return self.log_prior(values)
+
 
 class NothingLeftOut(Hypermodel):
     def __init__(self) -> None:

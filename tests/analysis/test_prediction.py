@@ -37,8 +37,7 @@ def holding(X, model, draws):
     """A posterior whose draws are the given partitions."""
     post = mm.sample(X, model, draws=1, tune=0, chains=1, start=draws[0], seed=0, progress=False)
     labels = np.array(draws)[None]
-    latent = np.empty((1, len(draws), 0))
-    return replace(post, labels=labels, n_clusters=labels.max(axis=2) + 1, latent=latent)
+    return replace(post, labels=labels, n_clusters=labels.max(axis=2) + 1, latent={})
 
 
 def exactly_sampled(X, model, size):

@@ -180,10 +180,11 @@ def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
         climb(partition, most_passes=8)
         while split_where_better(partition, features, rng):
             climb(partition, most_passes=4)
-        labels, log_prior = partition.labels, latent.hypermodel.log_prior(latent.values)
-        if best is not None and partition.log_joint + log_prior < best.score + 0.5:
+        labels = partition.labels
+        score = partition.log_joint + latent.hypermodel.log_weight(latent.values, latent.X, labels)
+        if best is not None and score < best.score + 0.5:
             break
-        best = Start(latent, labels, partition.log_joint + log_prior)
+        best = Start(latent, labels, score)
     return best or start
 
 

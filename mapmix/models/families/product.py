@@ -205,6 +205,12 @@ class _ProductHypermodel(Hypermodel):
         parts = self.parts.items()
         return _joined({i: part.hyperparameters(_of_part(i, values), algebra) for i, part in parts})
 
+    def log_weight(self, values: Values, X: Floats, labels: Ints) -> float:
+        return sum(
+            part.log_weight(_of_part(i, values), X.take(self.positions[i], axis=1), labels)
+            for i, part in self.parts.items()
+        )
+
     def given(self, X: Floats, labels: Ints) -> Step:
         parts = self.parts.items()
         steps = {i: part.given(X.take(self.positions[i], axis=1), labels) for i, part in parts}

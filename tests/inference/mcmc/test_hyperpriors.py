@@ -11,10 +11,10 @@ from scipy import special, stats
 
 import mapmix as mm
 from mapmix.inference.mcmc import chain, sampling
-from mapmix.inference.mcmc.latent import Latent
 from mapmix.inference.mcmc.pilot import find_start, unfitted
 from mapmix.inference.mcmc.starts import RECIPES
 from mapmix.inference.mcmc.sweeps import Moves
+from mapmix.models.families.gaussian import wishart_hyperpriors
 from mapmix.models.hyperpriors import Hyperprior
 from mapmix.models.mixture import table_and_model
 
@@ -118,14 +118,14 @@ def test_the_check_catches_a_step_that_forgets_the_jacobian(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("redraw_often")
-def test_the_check_catches_a_step_that_sees_a_stale_partition(monkeypatch):
-    right, seen = Latent.suited_to, [np.zeros(5, dtype=np.int64)] * 5
+def test_the_check_catches_a_step_that_counts_a_row_too_many_in_each_cluster(monkeypatch):
+    right = wishart_hyperpriors.summarise
 
-    def stale(self, labels, *rest):
-        seen.append(labels)
-        return right(self, seen.pop(0), *rest)
+    def wrong(*arguments):
+        summary = right(*arguments)
+        return summary._replace(sizes=summary.sizes + 1)
 
-    monkeypatch.setattr(Latent, "suited_to", stale)
+    monkeypatch.setattr(wishart_hyperpriors, "summarise", wrong)
     assert worst_error("NIW") > 1
 
 

@@ -65,6 +65,22 @@ class NormalHypermodel(Hypermodel):
     def given(self, X: Floats, labels: Ints) -> Step:
         return partial(self._step, X, labels)
 
+    def log_weight(self, values: Values, X: Floats, labels: Ints) -> float:
+        """The slopes are so many that a draw of them flatters its own rows: integrate them out."""
+        if "slopes" not in values:
+            return self.log_prior(values)
+        rng = np.random.default_rng(0)
+        means, lambdas = self._at(values).draw_means_and_scales(X, labels, labels.max() + 1, rng)
+        ridge, root = values["slope_scale"] ** -2.0, self._root(values)
+        factor = _ridged_factor(self._scatter(X, labels, means, lambdas), ridge)
+        misfit = (np.tril(root @ factor, -1) ** 2).sum() / 2
+        volume = np.arange(len(root))[::-1] @ np.log(np.diag(factor) / np.sqrt(ridge))
+        return float(self.log_prior(values) + misfit - volume)
+
+    def _scatter(self, X: Floats, labels: Ints, means: Floats, lambdas: Floats) -> Floats:
+        residuals = (X - means[labels]) / self.scales.spread / np.sqrt(lambdas)[labels, None]
+        return np.asarray(residuals.T @ residuals)
+
     def _at(self, values: Values) -> Any:
         return self.family.with_values(self.hyperparameters(values))
 
@@ -83,8 +99,7 @@ class NormalHypermodel(Hypermodel):
             likelihood = partial(self._beta0_likelihood, lambdas)
             new["beta0"] = self.priors["beta0"].redraw(new["beta0"], likelihood, rng)
         if "sigma0" in new:
-            residuals = (X - means[labels]) / self.scales.spread / np.sqrt(lambdas)[labels, None]
-            new |= self._draw_sigma0(residuals.T @ residuals, len(X), new, rng)
+            new |= self._draw_sigma0(self._scatter(X, labels, means, lambdas), len(X), new, rng)
         return new
 
     def _rescaled(
@@ -123,9 +138,7 @@ class NormalHypermodel(Hypermodel):
         factor L of scatter + ridge solves them all. The slopes are integrated out, then drawn.
         """
         ridge, d = values.get("slope_scale", np.inf) ** -2.0, len(scatter)
-        factor = np.linalg.cholesky(
-            scatter * (1 + 1e-12 * np.eye(d)) + (ridge + 1e-300) * np.eye(d)
-        )
+        factor = _ridged_factor(scatter, ridge)
         squares = np.maximum(np.diag(factor) ** 2 - ridge, 0)
         free = self.priors["sigma0"].redraw(
             values["sigma0"],
@@ -148,6 +161,11 @@ class NormalHypermodel(Hypermodel):
         linear, quadratic = (np.sum(slopes @ scatter * each) for each in (diagonal, slopes))
         scale = prior.redraw(scale, lambda s: -s * linear - s**2 * quadratic / 2, rng)
         return {"sigma0": free, "slopes": slopes[self.below], "slope_scale": scale}
+
+
+def _ridged_factor(scatter: Floats, ridge: float) -> Floats:
+    """The small extra keeps it positive definite beside a gross outlier."""
+    return np.linalg.cholesky(scatter + np.diag(ridge + 1e-12 * np.diag(scatter) + 1e-300))
 
 
 def _variance_likelihood(count: Any, squares: Any, variance: Any) -> Any:
