@@ -12,7 +12,7 @@ from mapmix.inference.mcmc.runner import Runner
 from mapmix.inference.mcmc.store import Store
 from mapmix.inference.mcmc.sweeps import Moves
 
-BUDGET = 4e10  # of all chains, in steps of about a nanosecond
+BUDGET = 8e10  # of all chains, in steps of about a nanosecond
 _WORK_OF_A_REDRAW = 3e5  # beyond rebuilding the clusters
 _ROWS_A_PROPOSAL = 25  # what an evenly picked split or merge costs, in rows weighed
 _LEAST_DRAWS = 500  # a chain, where the table is small enough for a choice

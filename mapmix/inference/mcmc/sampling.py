@@ -83,8 +83,8 @@ def sample(
     label_budget
         Bytes for stored labels, 256 MiB by default; past it they are thinned.
     budget
-        Multiplies the work that a run with no ``draws`` may spend on converging, which is about
-        half a minute of one core. 0 stops at the first length.
+        Multiplies the work that a run with no ``draws`` may spend on converging, which is a minute
+        or two of one core. 0 stops at the first length.
 
     Examples
     --------
