@@ -9,6 +9,9 @@ import numpy as np
 from mapmix.arrays import Floats, Ints
 from mapmix.data.scales import column_scales
 
+_LEAST_COPYING = 1.5  # a bootstrap sample has 1.58 copies of each row in it
+_ROWS_TO_TELL, _ROWS_TO_ASK = 20, 2000
+
 
 def equal_rows(values: Floats) -> tuple[Ints, Ints]:
     """An order that sorts the rows, stably, and where each run of equal rows starts in it."""
@@ -48,11 +51,31 @@ def copied_from(X: Floats, least: float) -> Ints:
     return source
 
 
-def times_copied(weights: Floats, n_levels: Floats) -> float:
-    """The distinct rows' mean weight if they repeat by copying, as in a bootstrap sample; else 1.
+def times_copied(X: Floats, counts: Floats) -> float:
+    """How many times over the rows were copied, as in a bootstrap sample; 1 if they were not.
 
-    Rounding ties far more cells than rows, which leaves each column with few distinct values.
+    Rounding ties rows where they are dense. A lone row, with no other at the adjacent values, is
+    tied only by copying, so the lone rows' counts tell.
     """
-    untied_columns = (n_levels > 0.8 * len(weights)).sum()
-    copied = len(weights) >= 20 and untied_columns >= 2 and weights.mean() >= 1.5
-    return float(weights.mean()) if copied else 1.0
+    if X.shape[1] == 0:
+        return 1.0
+    order, starts = equal_rows(X)
+    X, counts = X[order[starts]], np.add.reduceat(counts[order], starts)
+    if len(X) < _ROWS_TO_TELL or counts.mean() < _LEAST_COPYING:
+        return 1.0
+    from scipy.spatial import KDTree
+
+    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in X.T])
+    some = slice(None, None, 1 + len(X) // _ROWS_TO_ASK)
+    gaps = KDTree(ranks).query(ranks[some], [2], p=np.inf, distance_upper_bound=1.5)[0][:, 0]
+    lone = counts[some][np.isinf(gaps)]
+    if len(lone) < max(_ROWS_TO_TELL / 2, len(gaps) / 4) or lone.mean() < _LEAST_COPYING:
+        return float(np.gcd.reduce(counts.astype(np.int64)))
+    # Uneven copying leaves less evidence than even, but a few piles of rows are not copying.
+    uneven = design_effect(np.minimum(lone, np.quantile(lone, 0.95)))
+    return max(float(min(lone.mean(), counts.mean())), uneven)
+
+
+def design_effect(weights: Floats) -> float:
+    """The weight that is worth one independent row, by Kish's formula: sum w^2 / sum w."""
+    return float(weights @ (weights / weights.sum()))

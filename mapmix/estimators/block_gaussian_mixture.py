@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
 from mapmix.estimators.base import Clusterer
 from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.em.result import BlockMixtureFit
@@ -34,8 +34,10 @@ class BlockGaussianMixture(Clusterer):
     criterion : "bic", "icl" or "plain-bic"
         "bic" allows for copied rows, few rows, missing cells and thin components; "plain-bic" takes
         the largest BIC found, whatever it is. "icl" is "bic" with a charge for overlap.
+    noise : bool or None
+        Whether outliers get a uniform component. None leaves it to the criterion.
     init : labels or None
-        Starting labels, which are then the only start.
+        Starting labels, which are then the only start. With ``noise=True``, -1 starts as noise.
     n_init : int
         Random starts to add to the usual ones, none of which is random.
     tol : float
@@ -55,6 +57,8 @@ class BlockGaussianMixture(Clusterer):
         The whole result, with the table of models tried and the spectral decompositions.
     labels_ : array of shape (row,)
         Each row's most probable component; -1 for a wholly empty row.
+    outliers_ : array of shape (row,)
+        Whether each row went to the noise component. It keeps its nearest cluster's label.
     n_clusters_, weights_, means_, covariances_
         The mixture, largest component first.
     log_likelihood_, n_parameters_, bic_, icl_
@@ -86,6 +90,7 @@ class BlockGaussianMixture(Clusterer):
         standardize: bool = True,
         equal_weights: bool = False,
         criterion: str = "bic",
+        noise: bool | None = None,
         init: Any = None,
         n_init: int = 0,
         tol: float = 1e-8,
@@ -100,6 +105,7 @@ class BlockGaussianMixture(Clusterer):
         self.standardize = standardize
         self.equal_weights = equal_weights
         self.criterion = criterion
+        self.noise = noise
         self.init = init
         self.n_init = n_init
         self.tol = tol
@@ -108,9 +114,21 @@ class BlockGaussianMixture(Clusterer):
         self.random_state = random_state
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit and select. A row of weight 2 counts as two copies of it."""
-        settings = self.get_params(deep=False)
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+    ) -> Self:
+        """Fit and select.
+
+        ``weights`` are relative, as a survey's are, and ``counts`` are numbers of copies.
+        ``sample_weight`` is counts if it is small whole numbers or a histogram's, or else weights.
+        """
+        settings = self.get_params(deep=False) | {"weights": weights, "counts": counts}
         settings["seed"] = settings.pop("random_state")
         table = self._table_to_fit(X)
         return self._adopt(fit_block_mixture(table, sample_weight=sample_weight, **settings))
@@ -146,11 +164,15 @@ class BlockGaussianMixture(Clusterer):
         """The fitted mixture, as in ``result_``."""
         return self.result_.model
 
+    @property
+    def outliers_(self) -> Bools:
+        return self.result_.outliers
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
         return float(np.average(self.score_samples(X), weights=sample_weight))
 
     def sample(self, n_samples: int = 1) -> tuple[Floats, Ints]:
-        """Rows drawn from the mixture, and the component of each."""
+        """Rows drawn from the mixture, and the component of each; -1 for noise."""
         check_is_fitted(self)
         return self.result_.sample(n_samples, self.random_state)

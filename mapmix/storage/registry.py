@@ -18,6 +18,7 @@ _PARTS = {
     "FamilyCheck": "mapmix.analysis.family_check",
     "Finding": "mapmix.analysis.family_check",
     "Interval": "mapmix.analysis.cluster_summaries",
+    "Noise": "mapmix.models.block_mixture",
     "PairSeparation": "mapmix.analysis.separability.results",
     "PreparedTable": "mapmix.data.prepared",
     "Quadratic": "mapmix.models.geometry",

@@ -1,6 +1,7 @@
 """From a user's table to a fitted block-diagonal mixture."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ from mapmix.arrays import Seed
 from mapmix.data.labels import as_labels, cluster_names
 from mapmix.data.prepared import prepare_table
 from mapmix.data.reading import as_table
+from mapmix.data.weights import read_weighting
 from mapmix.inference.em import settings
 from mapmix.inference.em.problem import EMProblem
 from mapmix.inference.em.reporting import report, report_identical_rows
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.em.scaling import ScaledTable, scale_table
 from mapmix.inference.em.search.components import ModelSearch, search_from
+from mapmix.inference.em.search.noise import Searched, search_with_noise_if_better
 from mapmix.inference.em.search.rounds import Fitter
 from mapmix.inference.em.search.starts import moments_from_labels, prepare_starts, roughly_completed
 from mapmix.inference.em.search.workers import Workers
@@ -33,6 +36,9 @@ def fit_block_mixture(
     standardize: bool = True,
     equal_weights: bool = False,
     criterion: str = "bic",
+    noise: bool | None = None,
+    weights: Any = None,
+    counts: Any = None,
     sample_weight: Any = None,
     init: Any = None,
     n_init: int = 0,
@@ -45,6 +51,8 @@ def fit_block_mixture(
     """Fit Gaussian mixtures with block-diagonal covariances by EM, and choose among them.
 
     The settings are those of ``BlockGaussianMixture``. ``progress`` shows a bar for a long search.
+    ``weights`` are relative, as a survey's are, and ``counts`` are numbers of copies.
+    ``sample_weight`` is read as whichever of the two it looks like.
 
     >>> from mapmix import datasets
     >>> fit_block_mixture(datasets.load("faithful"), blocks="single")
@@ -53,47 +61,56 @@ def fit_block_mixture(
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
     stopping = settings.read_stopping(tol, max_iter)
-    counts, n_init = settings.read_n_components(n_components), whole_number("n_init", n_init, 0)
-    workers = Workers(n_jobs)
+    asked, n_init = settings.read_n_components(n_components), whole_number("n_init", n_init, 0)
+    noise, workers = settings.read_noise(noise, init), Workers(n_jobs)
 
     def fit() -> BlockMixtureFit:
         given = as_table(X, allow_missing=True)
-        settings.check_size(max(counts or [1]), len(given.columns))
-        table = prepare_table(
-            given, weights=settings.read_weights(sample_weight, len(given.values))
-        )
-        data, kept = scale_table(table, bool(standardize), init is None), table.screen.kept
+        settings.check_size(max(asked or [1]), len(given.columns))
+        weighting = read_weighting(given.values, weights, counts, sample_weight)
+        table, rule = prepare_table(given, weights=weighting.values), SelectionRule(criterion)
+        data = scale_table(table, bool(standardize), init is None, weighting, rule)
+        kept = table.screen.kept
         space = settings.read_model_space(blocks, covariance, table.given.columns, kept)
-        possible = settings.possible_counts(counts, len(data.values) if kept else 1)
-        rule = SelectionRule(criterion, data.copies)
+        possible = settings.possible_counts(asked, len(data.values) if kept else 1)
         problem = EMProblem(
             data.values, data.weights, data.floor, bool(equal_weights), rule, workers.cancelled
         )
         if not kept:
             return report_identical_rows(data, problem)
-        if init is not None:
-            start = _given_start(init, data, counts)
-            best, trials = search_from(problem, start, space, stopping, workers)
-        else:
+        seeds = tuple(generator(seed).integers(2**63, size=n_init).tolist())
+
+        def search(problem: EMProblem) -> Searched:
+            if init is not None:
+                start = _given_start(init, data, asked, bool(noise))
+                return Searched(problem, *search_from(problem, start, space, stopping, workers))
             starts = prepare_starts(problem, bool(standardize), max(possible or [1]))
-            seeds = tuple(generator(seed).integers(2**63, size=n_init).tolist())
             fitter = Fitter(problem, starts, space, stopping, seeds)
-            best, trials = ModelSearch(fitter, workers).run(possible)
-        return report(data, problem, space, best, trials, keep_order=init is not None)
+            return Searched(problem, *ModelSearch(fitter, workers).run(possible))
+
+        widths = np.ptp(data.box, axis=0)
+        if noise is None:
+            found = search_with_noise_if_better(search, problem, widths)
+        else:
+            found = search(replace(problem, noise_widths=widths if noise else None))
+        return report(data, space, *found, keep_order=init is not None)
 
     return workers.run(fit, progress)
 
 
-def _given_start(init: Any, data: ScaledTable, counts: list[int] | None) -> Moments:
+def _given_start(init: Any, data: ScaledTable, counts: list[int] | None, noise: bool) -> Moments:
     labels = as_labels(init, len(data.table.used))
     if (given := cluster_names(init)).dtype.kind in "iuf":
         labels = given
-    if (unknown := data.table.used & (labels < 0)).any():
+    if (unknown := data.table.used & (labels < 0)).any() and not noise:
         raise ValueError(
             f"init is {labels[unknown][0]} in row {unknown.argmax()}, but every row needs a "
             "cluster to start in. If only some rows' classes are known, use mm.cluster(X, known=)"
         )
-    labels = np.unique(labels[data.table.used], return_inverse=True)[1]
+    labels = labels[data.table.used]
+    if (labels < 0).all():
+        raise ValueError("init leaves every row to the noise")
+    labels = np.where(labels < 0, -1, np.unique(labels[labels >= 0]).searchsorted(labels))
     n_clusters = int(labels.max()) + 1
     if counts and n_clusters not in counts:
         raise ValueError(f"init has {n_clusters} clusters, which n_components does not allow")

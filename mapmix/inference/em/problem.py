@@ -9,16 +9,25 @@ import numpy as np
 
 from mapmix.arrays import Bools, Floats
 from mapmix.inference.em import selection
-from mapmix.inference.em.selection import COLLAPSED, FITTED, THIN, Rank, SelectionRule, Trial
+from mapmix.inference.em.selection import (
+    COLLAPSED,
+    FITTED,
+    LEAST_CLUSTER,
+    THIN,
+    Rank,
+    SelectionRule,
+    Trial,
+)
 from mapmix.inference.em.steps.iterate import Stopping, iterate
 from mapmix.inference.em.steps.state import Floor, MixtureArrays, Moments, TiledRows, empty_mixture
 from mapmix.inference.em.steps.tiles import full_moments, layout_of, scratch_for, tile_rows
 from mapmix.models.covariance_structure import Structure, count_parameters
 
 MOST_COVARIANCE_ENTRIES = 50_000_000  # components times columns squared
+NOISE_PARAMETERS = 2  # its weight and its volume, as mclust counts them
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class EMFit(Trial):
     """A trial with its parameters, and the moments with which EM would go on."""
 
@@ -39,14 +48,16 @@ class EMProblem:
     equal_weights: bool = False
     criterion: SelectionRule = field(default_factory=SelectionRule)
     cancelled: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))  # see Workers
+    noise_widths: Floats | None = None  # (column,): the sides of the box in which noise is uniform
 
     @cached_property
     def rows(self) -> TiledRows:
-        return tile_rows(self.values, self.weights)[0]
+        return tile_rows(self.values, self.weights, self.noise_widths)[0]
 
     @cached_property
     def penalty(self) -> float:
-        return self.criterion.penalty(self.rows.total_weight)
+        """BIC's charge for a parameter."""
+        return math.log(self.rows.total_weight)
 
     def run(self, structure: Structure, start: Moments, stopping: Stopping) -> EMFit:
         """EM from moments that are in the table's order of columns."""
@@ -63,8 +74,11 @@ class EMProblem:
 
     def to_beat(self, score: float, structure: Structure, n_components: int) -> float:
         """The log likelihood that a model needs, at the least, to reach a criterion's value."""
-        n_parameters = count_parameters(structure, n_components, self.equal_weights)
-        return (score + n_parameters * self.penalty) / 2
+        return (score + self._n_parameters(structure, n_components) * self.penalty) / 2
+
+    def _n_parameters(self, structure: Structure, n_components: int) -> int:
+        of_noise = 0 if self.noise_widths is None else NOISE_PARAMETERS
+        return count_parameters(structure, n_components, self.equal_weights) + of_noise
 
     def _iterate(
         self,
@@ -83,16 +97,22 @@ class EMProblem:
         )
         if self.cancelled[0]:
             raise CancelledError
-        n_parameters = count_parameters(structure, k, self.equal_weights)
+        n_parameters = self._n_parameters(structure, k)
         bic = 2 * log_likelihood - n_parameters * math.log(self.rows.total_weight)
         support, status, rank = moments.support.tolist(), COLLAPSED, Rank(False, -math.inf)
+        counts = moments.counts.tolist()
+        strays = sum(n for n, m in zip(counts, support, strict=True) if max(n, m) < LEAST_CLUSTER)
+        noise = 0.0 if self.noise_widths is None else self.rows.total_weight - sum(counts)
         if math.isfinite(bic):
             each, total = zip(*(selection.rows_needed(b, k) for b in structure), strict=True)
-            status = FITTED if selection.has_rows(max(1, *each), max(total), support) else THIN
+            enough = selection.has_rows(max(1, *each), max(total), support)
+            status = FITTED if enough and (self.noise_widths is None or not strays) else THIN
             fit = log_likelihood + (log_certainty if self.criterion.name == "icl" else 0.0)
             score = 2 * fit - n_parameters * self.penalty
             rank = Rank(self.criterion.trusts(status == FITTED), score)
         return EMFit(
             *(k, structure, status, log_likelihood, n_parameters, bic, bic + 2 * log_certainty),
-            *(n + n_more, converged, min(support), rank, mixture, moments),
+            *(n + n_more, converged, min(support), rank, strays, noise),
+            mixture=mixture,
+            moments=moments,
         )

@@ -1,5 +1,7 @@
 """The search's winner, put back in the user's units and column positions."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +16,14 @@ from mapmix.inference.em.search.blocks import BlockMerge, agglomerate, quick_amo
 from mapmix.inference.em.search.space import ModelSpace
 from mapmix.inference.em.selection import FITTED, Rank, Trial
 from mapmix.inference.em.steps.tiles import layout_of
-from mapmix.models.block_mixture import BlockMixture
+from mapmix.models.block_mixture import BlockMixture, Noise
 from mapmix.models.covariance_structure import Structure, describe, make_structure
 
 
 def report(
     data: ScaledTable,
-    problem: EMProblem,
     space: ModelSpace,
+    problem: EMProblem,
     best: EMFit,
     trials: list[Trial],
     keep_order: bool,
@@ -29,7 +31,11 @@ def report(
     back = np.argsort(layout_of(best.structure).order)
     means = best.mixture.means[:, back] * data.scale + data.centre
     covariances = best.mixture.covariances[:, back][:, :, back] * np.outer(data.scale, data.scale)
-    model = BlockMixture(np.exp(best.mixture.log_weights), means, covariances, best.structure)
+    weights, noise = np.exp(best.mixture.log_weights), None
+    if problem.noise_widths is not None:
+        noise = Noise(1 - float(weights.sum()), data.box * data.scale + data.centre)
+        weights /= weights.sum()
+    model = BlockMixture(weights, means, covariances, best.structure, noise)
     path = _path(problem, best, space.models) if space.models and not space.partition else []
     return _assemble(data, problem, best, trials, model, path, keep_order)
 
@@ -59,8 +65,9 @@ def _assemble(
     structure, block_of_column = _in_table(best.structure, data), np.full(len(intercepts), -1)
     for index, block in enumerate(structure):
         block_of_column[list(block.columns)] = index
-    shift = data.log_jacobian
-    return BlockMixtureFit(
+    trials = sorted(trials, key=lambda trial: trial.rank, reverse=True)
+    best, *trials = _in_users_terms([best, *trials], data)
+    fit = BlockMixtureFit(
         data=table,
         weights=model.weights[order],
         means=intercepts + model.means[order] @ slopes,
@@ -68,10 +75,10 @@ def _assemble(
         block_of_column=block_of_column,
         block_models=tuple(block.model for block in structure),
         labels=np.where(labels == NO_CLUSTER, labels, np.argsort(order)[labels]),
-        log_likelihood=best.log_likelihood + shift,
+        log_likelihood=best.log_likelihood,
         n_parameters=best.n_parameters,
-        bic=best.bic + 2 * shift,
-        icl=best.icl + 2 * shift,
+        bic=best.bic,
+        icl=best.icl,
         n_iter=best.n_iter,
         converged=best.converged,
         standardize=data.standardize,
@@ -80,8 +87,28 @@ def _assemble(
         notes=(*_notes(data, best), *problem.criterion.notes(best, trials)),
         merges=_as_linkage(path, data),
         merge_gains=np.array([merge.gain for merge in path]),
-        **_table(trials, data, shift),
+        noise=model.noise,
+        **_table(trials, data),
     )
+    if fit.noise is None:
+        return fit
+    note = (
+        f"Outliers ({fit.outliers.sum():,}) went to a noise component, and play no part in the "
+        "clusters' means and covariances. Each keeps the label of its nearest cluster."
+    )
+    return replace(fit, notes=(*fit.notes, note))
+
+
+def _in_users_terms(trials: list[Trial], data: ScaledTable) -> list[Trial]:
+    """The scores for the table's own units, with every row at its full weight."""
+    shift, log_n = data.log_jacobian, math.log(data.weights.sum() * data.copies)
+    restored = []
+    for trial in trials:
+        log_likelihood = data.copies * (trial.log_likelihood + shift)
+        bic = 2 * log_likelihood - trial.n_parameters * log_n
+        icl = bic + data.copies * (trial.icl - trial.bic)
+        restored.append(replace(trial, log_likelihood=log_likelihood, bic=bic, icl=icl))
+    return restored
 
 
 def _in_table(structure: Structure, data: ScaledTable) -> Structure:
@@ -128,18 +155,17 @@ def _as_linkage(path: list[BlockMerge], data: ScaledTable) -> Ints:
     return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 
-def _table(trials: list[Trial], data: ScaledTable, shift: float) -> dict[str, Any]:
-    trials = sorted(trials, key=lambda trial: trial.rank, reverse=True)
+def _table(trials: list[Trial], data: ScaledTable) -> dict[str, Any]:
     return {
         "tried_n_components": np.array([t.n_components for t in trials]),
         "tried_models": tuple(
             t.structure[0].model if len(t.structure) == 1 else "blocks" for t in trials
         ),
         "tried_structures": tuple(describe(_in_table(t.structure, data)) for t in trials),
-        "tried_log_likelihood": np.array([t.log_likelihood for t in trials]) + shift,
+        "tried_log_likelihood": np.array([t.log_likelihood for t in trials]),
         "tried_n_parameters": np.array([t.n_parameters for t in trials]),
-        "tried_bic": np.array([t.bic for t in trials]) + 2 * shift,
-        "tried_icl": np.array([t.icl for t in trials]) + 2 * shift,
+        "tried_bic": np.array([t.bic for t in trials]),
+        "tried_icl": np.array([t.icl for t in trials]),
         "tried_status": tuple(
             "stopped early" if t.status == FITTED and not t.converged else t.status for t in trials
         ),
@@ -153,6 +179,16 @@ def _notes(data: ScaledTable, best: Trial) -> tuple[str, ...]:
     if empty.any():
         notes.append(
             f"Wholly empty rows ({int(empty.sum()):,}) have no cluster: their label is -1."
+        )
+    if data.weighting.relative:
+        notes.append(
+            "The weights were taken as relative. They are worth "
+            f"{data.weights.sum():,.0f} independent rows, for which the model was chosen."
+        )
+    elif data.copies > 1:
+        notes.append(
+            f"Rows are copied or weighted {data.copies:.3g} times over. Copies are no evidence of "
+            "more clusters, so the model was chosen by the BIC of one copy."
         )
     if not best.converged:
         notes.append(f"EM stopped after {best.n_iter} iterations, before it had converged.")

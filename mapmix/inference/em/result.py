@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mapmix.arrays import Floats, Ints, Seed
+from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.results import Result
-from mapmix.models.block_mixture import BlockMixture
+from mapmix.models.block_mixture import BlockMixture, Noise
 from mapmix.models.covariance_structure import (
     Spectrum,
     Structure,
@@ -60,13 +60,21 @@ class BlockMixtureFit(Result):
     tried_bic: Floats
     tried_icl: Floats
     tried_status: tuple[str, ...]
+    noise: Noise | None = None  # in the modelled columns; ``weights`` divide up the other rows
 
     @property
     def model(self) -> BlockMixture:
         kept = list(self.data.screen.kept)
         blocks = ((map(kept.index, columns), model) for columns, model in self.structure)
         covariances = self.covariances[:, kept][:, :, kept]
-        return BlockMixture(self.weights, self.means[:, kept], covariances, make_structure(blocks))
+        structure = make_structure(blocks)
+        return BlockMixture(self.weights, self.means[:, kept], covariances, structure, self.noise)
+
+    @property
+    def outliers(self) -> Bools:
+        """(row,): whether it is probably noise. It keeps its nearest cluster's label."""
+        cells = self.data.given.values.take(self.data.positions, axis=1)
+        return self.model.noise_probability(cells) > 0.5
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -99,6 +107,7 @@ class BlockMixtureFit(Result):
 
     def __repr__(self) -> str:
         clusters = f"{self.n_clusters} cluster{'s' * (self.n_clusters > 1)}"
+        clusters += " and noise" if self.noise else ""
         return f"<{clusters}, BIC {self.bic:.1f}: {describe(self.structure, self.columns)}>"
 
     def table(self) -> Any:
@@ -141,12 +150,16 @@ class BlockMixtureFit(Result):
         """Each row's most probable component; -1 for a wholly empty row."""
         return labels_from(self.predict_proba(X))
 
+    def outlier_probability(self, X: Any) -> Floats:
+        """Each row's probability of being noise; 0 if the mixture has none."""
+        return self.model.noise_probability(self.data.match(X).values)
+
     def score_samples(self, X: Any) -> Floats:
         """The log density of each row's observed cells, in the columns that were modelled."""
         return self.model.evaluate(self.data.match(X).values)[1]
 
     def sample(self, n_rows: int = 1, seed: Seed = None) -> tuple[Floats, Ints]:
-        """Rows drawn from the mixture, and the component of each."""
+        """Rows drawn from the mixture, and the component of each; -1 for noise."""
         if n_rows < 1:
             raise ValueError(f"the number of rows to draw must be at least 1, not {n_rows}")
         rng = generator(seed)
@@ -155,8 +168,14 @@ class BlockMixtureFit(Result):
         for k, covariance in enumerate(self.covariances):
             # Cov(all, kept) L^-T has the right square, and keeps dependent columns dependent.
             whitener = np.linalg.inv(np.linalg.cholesky(covariance[np.ix_(kept, kept)]))
-            noise = rng.standard_normal(((labels == k).sum(), len(kept)))
-            rows[labels == k] += noise @ whitener @ covariance[kept]
+            normals = rng.standard_normal(((labels == k).sum(), len(kept)))
+            rows[labels == k] += normals @ whitener @ covariance[kept]
+        if self.noise is not None:
+            labels[outlying := rng.random(n_rows) < self.noise.share] = NO_CLUSTER
+            covariance = self.covariances[0]
+            slopes = np.linalg.solve(covariance[np.ix_(kept, kept)], covariance[kept])
+            cells = rng.uniform(*self.noise.box, (outlying.sum(), len(kept)))
+            rows[outlying] = self.means[0] + (cells - self.means[0, kept]) @ slopes
         return rows, labels
 
 

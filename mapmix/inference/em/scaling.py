@@ -7,8 +7,10 @@ import numpy as np
 
 from mapmix.arrays import Floats
 from mapmix.data.prepared import PreparedTable
-from mapmix.data.repeats import equal_rows, times_copied
+from mapmix.data.repeats import design_effect, equal_rows, times_copied
 from mapmix.data.steps import recording_step
+from mapmix.data.weights import Weighting
+from mapmix.inference.em.selection import SelectionRule
 from mapmix.inference.em.steps.state import Floor
 
 FINEST_STEP, COARSE_STEP = 1e-7, 0.05  # as fractions of a column's spread
@@ -17,7 +19,10 @@ NARROWEST = 1e-140  # a smaller standard deviation cannot be squared
 
 @dataclass(frozen=True, eq=False)
 class ScaledTable:
-    """``values`` are (the modelled cells - centre) / scale, perhaps with copies merged."""
+    """``values`` are (the modelled cells - centre) / scale, perhaps with copies merged.
+
+    ``weights`` are the table's divided by ``copies``, so that they count independent rows.
+    """
 
     table: PreparedTable
     standardize: bool
@@ -27,6 +32,13 @@ class ScaledTable:
     scale: Floats
     floor: Floor
     copies: float
+    weighting: Weighting
+
+    @property
+    def box(self) -> Floats:
+        """(2, column): the least and greatest values, widened by half a step of recording."""
+        margin = np.sqrt(2 * math.pi * self.floor.variances) / 2 * self.floor.coarse
+        return np.array([np.nanmin(self.values, 0) - margin, np.nanmax(self.values, 0) + margin])
 
     @property
     def log_jacobian(self) -> float:
@@ -34,17 +46,24 @@ class ScaledTable:
         return -float(self.weights @ ~np.isnan(self.values) @ np.log(self.scale))
 
 
-def scale_table(table: PreparedTable, standardize: bool, merge_copies: bool) -> ScaledTable:
+def scale_table(
+    table: PreparedTable,
+    standardize: bool,
+    merge_copies: bool,
+    weighting: Weighting,
+    rule: SelectionRule,
+) -> ScaledTable:
     screen = table.screen
     values = table.given.values[table.used].take(np.array(screen.kept, dtype=int), axis=1)
     weights = np.ones(len(values)) if table.weights is None else table.weights
-    # Weights count rows, which BIC needs; shares of 1 would leave it less than one row.
-    weights = weights / min(1.0, weights.mean())
+    copies = design_effect(weights) if weighting.relative else times_copied(values, weights)
+    copies = copies if weighting.relative else rule.discount(copies)
+    weights = weights / copies
     if merge_copies and screen.kept:
         order, starts = equal_rows(values)  # Sorted, so that the order given plays no part.
         values, weights = values[order[starts]], np.add.reduceat(weights[order], starts)
-    summaries = np.array([_summarise(column) for column in values.T]).reshape(-1, 4)
-    centre, step, spread, n_levels = summaries.T
+    summaries = np.array([_summarise(column) for column in values.T]).reshape(-1, 3)
+    centre, step, spread = summaries.T
     values -= centre
     scale = _standard_deviations(values, weights)
     for column in np.flatnonzero(scale < NARROWEST):
@@ -59,8 +78,7 @@ def scale_table(table: PreparedTable, standardize: bool, merge_copies: bool) -> 
     # no collapse, so its floor stays well below what the whole table shows.
     step = np.where(coarse, step, np.minimum(step, scale * _residual_deviations(values) / 4))
     floor = Floor((np.maximum(step, FINEST_STEP * spread) / scale) ** 2 / (2 * math.pi), coarse)
-    copies = times_copied(weights, n_levels)
-    return ScaledTable(table, standardize, values, weights, centre, scale, floor, copies)
+    return ScaledTable(table, standardize, values, weights, centre, scale, floor, copies, weighting)
 
 
 def _residual_deviations(values: Floats) -> Floats:
@@ -74,12 +92,12 @@ def _residual_deviations(values: Floats) -> Floats:
     return np.asarray(precisions**-0.5)
 
 
-def _summarise(column: Floats) -> tuple[float, float, float, int]:
-    """A column's median, the step in which it was recorded, a robust spread, and its levels."""
+def _summarise(column: Floats) -> tuple[float, float, float]:
+    """A column's median, the step in which it was recorded, and a robust spread."""
     ordered = np.sort(column[~np.isnan(column)])
     levels = ordered[np.append(np.diff(ordered) > 0, True)]
     spread = (levels[3 * len(levels) // 4] - levels[len(levels) // 4]) / 2
-    return ordered[len(ordered) // 2], recording_step(ordered), spread, len(levels)
+    return ordered[len(ordered) // 2], recording_step(ordered), spread
 
 
 def _standard_deviations(deviations: Floats, weights: Floats) -> Floats:

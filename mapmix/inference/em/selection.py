@@ -1,14 +1,15 @@
-"""How EM's fits are compared: by BIC = 2 log L - k log n, with six departures from it.
+"""How EM's fits are compared: by BIC = 2 log L - k log n, with seven departures from it.
 
 BIC is a large-sample rule for independent, complete rows from Gaussian clusters. Each departure
 answers one way in which real tables fall short of that. ``criterion="plain-bic"`` makes none.
 
-    copied rows                   SelectionRule.penalty
+    copied rows                   SelectionRule.discount
     thin components               SelectionRule.trusts
     K before spectral blocks      SelectionRule.models_for_choosing_k
     strong evidence for one more  SelectionRule.passes_over
     few rows                      SelectionRule.falls_back_on_one
     missing cells                 SelectionRule.forgives
+    strong evidence for noise     SelectionRule.prefers_noise
 """
 
 import math
@@ -20,6 +21,7 @@ from mapmix.models.covariance_structure import Block, Structure
 CRITERIA = ("bic", "icl", "plain-bic")
 FITTED, THIN, COLLAPSED = "fitted", "too few rows", "collapsed"
 FEW_ROWS = 30
+LEAST_CLUSTER = 2.5  # rows, by soft counts
 STRONG_EVIDENCE = 10.0  # in BIC: odds of about 150 to 1
 
 
@@ -45,6 +47,8 @@ class Trial:
     converged: bool
     fewest_rows: float  # in any component
     rank: Rank
+    stray_rows: float = 0.0  # in components of just a row or two, copies included
+    noise_rows: float = 0.0
 
     def is_within(self, margin: float, leader: "Trial") -> bool:
         return self.rank > (leader.rank.trusted, leader.rank.score - margin)
@@ -72,23 +76,18 @@ def has_rows(in_each: Any, in_all: Any, support: list[float]) -> Any:
 @dataclass(frozen=True)
 class SelectionRule:
     name: str = "bic"
-    times_copied: float = 1.0
 
     @property
     def departs(self) -> bool:
         return self.name != "plain-bic"
 
-    @property
-    def copies(self) -> float:
-        return self.times_copied if self.departs else 1.0
-
-    def penalty(self, n_rows: float) -> float:
-        """The charge for a parameter.
+    def discount(self, times_copied: float) -> float:
+        """What the rows' weights are divided by.
 
         Copying every row c times multiplies log L by c but adds no evidence, and each row would
-        soon pay for a cluster of its own. So the score is c times the BIC of one copy.
+        soon pay for a cluster of its own. So the score is the BIC of one copy.
         """
-        return self.copies * math.log(n_rows / self.copies)
+        return times_copied if self.departs else 1.0
 
     def trusts(self, has_enough_rows: Any) -> Any:
         """A fit with a thin component wins only if there is no other: see ``rows_needed``."""
@@ -108,8 +107,7 @@ class SelectionRule:
 
     def falls_back_on_one(self, best: Trial, single: Trial, n_rows: float) -> bool:
         """Among a handful of rows, chance clumps often pass BIC narrowly."""
-        few = n_rows / self.copies < FEW_ROWS
-        return self.departs and few and single.is_within(STRONG_EVIDENCE, best)
+        return self.departs and n_rows < FEW_ROWS and single.is_within(STRONG_EVIDENCE, best)
 
     def forgives(self, best: Trial, one_more: Trial, n_rows: float, seen: float) -> bool:
         """Whether missing cells explain why a fit with one more component narrowly loses.
@@ -118,7 +116,7 @@ class SelectionRule:
         cells ``seen``, f^2 of the pairs are, so up to 1 - f^2 of the extra penalty is forgiven.
         Gains by chance do not shrink: their marks, a small component or much overlap, get nothing.
         """
-        extra_penalty = (one_more.n_parameters - best.n_parameters) * self.penalty(n_rows)
+        extra_penalty = (one_more.n_parameters - best.n_parameters) * math.log(n_rows)
         allowance = min((1 - seen**2) * extra_penalty, STRONG_EVIDENCE)
         return (
             self.departs
@@ -127,12 +125,26 @@ class SelectionRule:
             and best.icl - one_more.icl < allowance + STRONG_EVIDENCE
         )
 
+    def prefers_noise(self, noisy: Trial, plain: Trial, n_rows: float, n_columns: int) -> bool:
+        """Whether the best fit with a noise component beats the best without.
+
+        Heavy tails, or a small cluster, give it a narrow lead in many a sound table. So it needs
+        strong evidence, after paying for each side of its box. But a component of one or two rows
+        is only outliers, flattered by a Normal density centred on them: noise is their place.
+        """
+        if not 0.5 < noisy.noise_rows < n_rows / 2:  # More would be a flat distribution.
+            return False
+        if not self.departs:
+            return noisy.rank > plain.rank
+        mostly_strays = plain.stray_rows > noisy.noise_rows / 2
+        if mostly_strays and n_rows >= FEW_ROWS and noisy.status == FITTED:
+            return True
+        return not plain.is_within(STRONG_EVIDENCE + (n_columns - 1) * math.log(n_rows), noisy)
+
     def notes(self, best: Trial, trials: list[Trial]) -> list[str]:
         """Where the departures bore on the choice, in plain words."""
         top = max([best, *trials], key=lambda trial: trial.rank).n_components
         applies = {
-            f"Rows are copied or weighted {self.copies:.3g} times over. Copies are no evidence of "
-            "more clusters, so the model was chosen by the BIC of one copy.": self.copies > 1,
             "A component has too few rows for its covariance to be trusted.": best.status == THIN,
             "More clusters scored slightly higher, which so few rows often do by chance.": (
                 top > best.n_components

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mapmix.arrays import Floats
 from mapmix.data.positions import as_blocks, block_positions
 from mapmix.data.table import check_width
 from mapmix.inference.em.problem import MOST_COVARIANCE_ENTRIES
@@ -51,20 +50,11 @@ def check_size(n_components: int, n_columns: int) -> None:
         )
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    if sample_weight is None:
-        return None
-    weights = np.array(sample_weight, dtype=float)
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight needs one entry a row ({n_rows}); its shape is {weights.shape}"
-        )
-    bad = ~np.isfinite(weights) | (weights < 0)
-    if bad.any():
-        raise ValueError(f"sample_weight is {weights[bad][0]} in row {bad.argmax()}")
-    if not weights.any():
-        raise ValueError("every sample_weight is zero")
-    return weights
+def read_noise(noise: Any, init: Any) -> bool | None:
+    """None leaves it to the criterion, unless starting labels have put every row in a cluster."""
+    if noise is not None and not isinstance(noise, bool | np.bool_):
+        raise ValueError(f"noise must be True, False or None, not {noise!r}")
+    return None if noise is None and init is None else bool(noise)
 
 
 def read_model_space(

@@ -24,10 +24,14 @@ ROWS_PER_COMPONENT = 3  # on average, at the least
 FURTHER_K = (11, 13, 16, 20, 25, 30, 36, 43), (50, 58, 67, 77, 88, 100)  # to score roughly
 ROUNDS = 5  # without a wider range
 FINALISTS = 3
-ALL_COLLAPSED = (
-    "every fit collapsed: a component had too few distinct rows for its covariance. "
-    "Ask for fewer components or a simpler covariance model"
-)
+
+
+class CollapseError(ValueError):
+    def __str__(self) -> str:
+        return (
+            "every fit collapsed: a component had too few distinct rows for its covariance. "
+            "Ask for fewer components or a simpler covariance model"
+        )
 
 
 class ModelSearch:
@@ -59,7 +63,7 @@ class ModelSearch:
 
     def _choose_k(self, asked: Sequence[int] | None) -> None:
         problem, (n_rows, size) = self.fitter.problem, self.fitter.starts.filled.shape
-        most = int(problem.rows.total_weight / problem.criterion.times_copied / ROWS_PER_COMPONENT)
+        most = int(problem.rows.total_weight / ROWS_PER_COMPONENT + 1e-9)
         most = max(1, min(most, n_rows, MOST_COMPONENTS, MOST_COVARIANCE_ENTRIES // size**2))
         self.wanted = set(asked or range(1, min(FIRST_RANGE, most) + 1))
         neighbours = {k + step for k in asked or () for step in (-1, 1) if 1 < k < n_rows}
@@ -107,7 +111,7 @@ class ModelSearch:
 
     def _winner(self) -> EMFit:
         if (best := self._leader(self.wanted)) is None:
-            raise ValueError(ALL_COLLAPSED)
+            raise CollapseError
         problem = self.fitter.problem
         criterion, n_rows = problem.criterion, problem.rows.total_weight
         single, one_more = self._leader({1}), self._leader({best.n_components + 1})
@@ -162,5 +166,5 @@ def search_from(
         fits.moves.add(move("blocks", best))
         moments = problem.moments_of(best)
     if (best := fits.best()) is None:
-        raise ValueError(ALL_COLLAPSED)
+        raise CollapseError
     return best, list(fits.trials.values())

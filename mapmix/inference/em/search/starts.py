@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.screening import centre_and_spread
 from mapmix.inference.em.problem import EMFit, EMProblem
 from mapmix.inference.em.steps.state import Moments, empty_moments
 from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows
@@ -17,6 +18,7 @@ from mapmix.inference.seeding import spread_centres
 
 SAMPLE_ROWS = 2000  # starts are built and compared on no more than about this many
 EXTREME_ROWS = 10  # always sampled, since one of them can spoil every fit that ignores it
+NEIGHBOURS = 5  # a row starts as noise if it is far from having so many
 
 
 def roughly_completed(values: Floats) -> Floats:
@@ -40,7 +42,7 @@ def _damping(missing: np.ndarray) -> Floats:
 
 
 def moments_from_labels(filled: Floats, weights: Floats, labels: Ints) -> Moments:
-    """``labels`` take every value from 0 to their largest."""
+    """``labels`` take every value from 0 to their largest. Rows labelled -1 are left out."""
     moments = empty_moments(int(labels.max()) + 1, filled.shape[1])
     for k in range(len(moments.counts)):
         members = np.flatnonzero(labels == k)
@@ -60,10 +62,12 @@ def softened(moments: Moments) -> Moments:
 
 @dataclass(frozen=True, eq=False)
 class Starts:
-    """A sample of the rows, seen in several ways."""
+    """A sample of the rows. ``views`` and ``trees`` leave out those that start as noise."""
 
     sample: EMProblem
     filled: Floats
+    scaled: Floats
+    inliers: Bools
     views: tuple[Floats, ...]
     trees: tuple[Floats, ...]
 
@@ -74,13 +78,15 @@ class Starts:
         ranked = np.column_stack([tree[:, :2], np.arange(len(tree)), tree[:, 3]])
         return np.asarray(fcluster(ranked, len(tree) - n_components + 0.5, "distance") - 1)
 
-    def from_labels(self, labels: Ints) -> Moments:
-        labels = np.unique(labels, return_inverse=True)[1]
-        return softened(moments_from_labels(self.filled, self.sample.weights, labels))
+    def from_labels(self, labels: Ints, among: Bools | None = None) -> Moments:
+        """``labels`` are of the rows marked in ``among``, which by default are the inliers."""
+        of_all = np.full(len(self.filled), -1)
+        of_all[self.inliers if among is None else among] = np.unique(labels, return_inverse=True)[1]
+        return softened(moments_from_labels(self.filled, self.sample.weights, of_all))
 
     def fresh(self, n_components: int) -> list[Moments]:
         if n_components == 1:
-            return [self.from_labels(np.zeros(len(self.filled), dtype=np.int64))]
+            return [self.from_labels(np.zeros(self.inliers.sum(), dtype=np.int64))]
         return [self.from_labels(self.cut(tree, n_components)) for tree in self.trees]
 
     def random(self, n_components: int, seed: int) -> Moments:
@@ -91,21 +97,22 @@ class Starts:
         return self.from_labels(np.argmin(distances, axis=0))
 
     def splits(self, fit: EMFit, how_many: int) -> list[Moments]:
-        """Starts with one more component: the most promising cuts, and the worst-fitted row."""
-        rows, places = tile_rows(self.sample.values, self.sample.weights)
+        """Starts with one more component: the most promising cuts, and the worst-fitted rows."""
+        rows, places = tile_rows(self.sample.values, self.sample.weights, self.sample.noise_widths)
         by_row = evaluate(rows, layout_of(fit.structure), fit.mixture)[places]
         labels, new = by_row[:, :-1].argmax(axis=1), fit.n_components
-        cuts = [(np.inf, by_row[:, -1].argmin(keepdims=True))]
+        is_noise = by_row[:, :-1].sum(axis=1) < 0.5
+        labels[is_noise] = -1
+        worst = np.flatnonzero(is_noise) if is_noise.any() else by_row[:, -1].argmin(keepdims=True)
+        cuts = [(np.inf, worst)]
         for k in range(fit.n_components):
             members = np.flatnonzero(labels == k)
             if len(members) >= 4:
-                cuts += [(gain, members[side]) for gain, side in _cuts(self.views[0][members])]
+                cuts += [(gain, members[side]) for gain, side in _cuts(self.scaled[members])]
         cuts.sort(key=lambda cut: -cut[0])
         everyone = np.arange(len(labels))
-        return [
-            self.from_labels(np.where(np.isin(everyone, moved), new, labels))
-            for _, moved in cuts[: how_many + 1]
-        ]
+        split = [np.where(np.isin(everyone, rows), new, labels) for _, rows in cuts[: how_many + 1]]
+        return [self.from_labels(each[each >= 0], each >= 0) for each in split]
 
 
 def _cuts(rows: Floats) -> list[tuple[float, Ints]]:
@@ -153,15 +160,29 @@ def prepare_starts(problem: EMProblem, standardize: bool, n_components: int) -> 
 
     sample = _sample(problem, max(SAMPLE_ROWS, 4 * n_components))
     filled = roughly_completed(sample.values)
-    scaled = _bounded(filled)
-    views = [scaled, *([] if standardize else [filled])]
+    inliers = np.ones(len(filled), dtype=bool)
+    if problem.noise_widths is not None and len(filled) > 2 * max(NEIGHBOURS, n_components):
+        inliers = ~_isolated(filled)
+    scaled = _bounded(filled[inliers])
+    views = [scaled, *([] if standardize else [filled[inliers]])]
     if 1 < scaled.shape[1] < len(scaled) / 2:
         sphered = _sphered(scaled, 1.0)
         # Clusters flatten the distribution, so they show where its kurtosis is lowest.
         flattest = _invariant_coordinates(sphered)[:, : max(1, sphered.shape[1] // 3)]
         views += [_sphered(scaled, 0.5), sphered, flattest]
     trees = tuple(ward(view) for view in views if view.shape[1])
-    return Starts(sample, filled, tuple(views), trees)
+    return Starts(sample, filled, _bounded(filled), inliers, tuple(views), trees)
+
+
+def _isolated(filled: Floats) -> Bools:
+    """Rows unusually far from their neighbours, after Byers & Raftery (1998). Under half are."""
+    from scipy.spatial.distance import pdist, squareform
+
+    centre, spread = centre_and_spread(filled[:, (varies := np.ptp(filled, axis=0) > 0)])
+    distances = squareform(pdist((filled[:, varies] - centre) / spread))
+    reach = np.log(np.partition(distances, NEIGHBOURS)[:, NEIGHBOURS] + 1e-300)
+    excess = reach - np.median(reach)
+    return np.asarray(excess > 3 * np.median(np.abs(excess)))  # two standard deviations
 
 
 def _sample(problem: EMProblem, size: int) -> EMProblem:
@@ -177,11 +198,16 @@ def _sample(problem: EMProblem, size: int) -> EMProblem:
     return replace(problem, values=problem.values[weights > 0], weights=weights[weights > 0])
 
 
-def _bounded(filled: Floats) -> Floats:
-    """Standardised columns, with wild cells drawn in so that they do not flatten the others."""
+def tame_range(filled: Floats) -> tuple[Floats, Floats]:
+    """Each column's limits, beyond which a cell is wild."""
     low, high = np.quantile(filled, [0.02, 0.98], axis=0)
     reach = np.where(high > low, 3 * (high - low), np.inf)
-    clipped = np.clip(filled, low - reach, high + reach)
+    return low - reach, high + reach
+
+
+def _bounded(filled: Floats) -> Floats:
+    """Standardised columns, with wild cells drawn in so that they do not flatten the others."""
+    clipped = np.clip(filled, *tame_range(filled))
     scale = clipped.std(axis=0)
     return np.asarray((clipped - clipped.mean(axis=0)) / np.where(scale > 0, scale, 1))
 

@@ -54,11 +54,11 @@ def expect(
     shape (tile, K + 1, TILE) to receive the responsibilities and then the log density.
     """
     n_components, size = mixture.means.shape
-    incomplete = len(rows.patterns) > 0
+    incomplete, noisy = len(rows.patterns) > 0, len(rows.log_noise) > 0
     _clear(summed_from, scratch, moments)
     _set_precisions(layout, mixture, n_components if incomplete else int(layout.shared), scratch)
     squares, linear = 0.0, False
-    if layout.shared and not incomplete:
+    if layout.shared and not (incomplete or noisy):
         squares = pooled.prepare(rows, layout, mixture, scratch)
         linear = squares < pooled.SAFE_SQUARE * rows.total_weight
     log_likelihood = log_certainty = broadcast(0.0)
@@ -73,8 +73,11 @@ def expect(
             if incomplete:
                 missing.complete_tile(rows, index, layout, scratch)
             _subtract_distances(layout.first, mixture.whiteners, scratch.centred, scratch.scores)
+        if noisy:
+            _score_as_noise(rows.log_noise[index, 0], mixture, scratch)
         for lanes in range(LENGTH):
-            peak, log_total = _normalise(skip(as_lanes(scratch.scores), lanes), n_components)
+            scores = skip(as_lanes(scratch.scores), lanes)
+            peak, log_total = _normalise(scores, n_components + noisy)
             log_likelihood += weights[lanes] * (peak + log_total)
             log_certainty -= weights[lanes] * log_total
             as_lanes(scratch.scores)[n_components * LENGTH + lanes] = peak + log_total
@@ -124,6 +127,17 @@ def _start_scores(mixture: MixtureArrays, scratch: Scratch) -> None:
     for k in range(len(mixture.means)):
         start = mixture.log_weights[k] - (constant + mixture.log_determinants[k]) / 2
         strips.store(as_lanes(scratch.scores), k, strips.filled(start))
+
+
+@inlined
+def _score_as_noise(log_noise: Floats, mixture: MixtureArrays, scratch: Scratch) -> None:
+    """These go after the components' scores, where the mixture's density will replace them."""
+    weight = 1.0
+    for log_weight in mixture.log_weights:
+        weight -= math.exp(log_weight)
+    log_weight = math.log(weight)
+    for row in range(TILE):
+        scratch.scores[len(mixture.means), row] = log_weight + log_noise[row]
 
 
 @inlined

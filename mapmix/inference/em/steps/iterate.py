@@ -17,6 +17,7 @@ from mapmix.inference.em.steps.state import (
 )
 
 EMPTY = 1e-6  # a component with less support than this has vanished
+LEAST_NOISE = 1e-10  # as a share of the rows, so that it survives subtraction from 1
 PATIENCE = 20  # a run is given up if this many times its last gain would not reach its rival
 
 
@@ -50,6 +51,8 @@ def iterate(
     counts, scatter, work = moments.counts, moments.scatter, scratch.work
     for done in range(1, stopping.max_iter + 1):
         deviance = 0.0 if _fit_weights_and_means(equal_weights, moments, mixture) else math.nan
+        if len(rows.log_noise):
+            _leave_weight_for_noise(rows.total_weight, warm or done > 1, moments, mixture)
         for block in range(len(layout.letters)):
             letters = layout.letters[block]
             start, stop = layout.bounds[block], layout.bounds[block + 1]
@@ -86,3 +89,16 @@ def _fit_weights_and_means(equal_weights: bool, moments: Moments, mixture: Mixtu
         for j in range(size):
             mixture.means[k, j] = moments.means[k, j]
     return True
+
+
+@inlined
+def _leave_weight_for_noise(
+    n_rows: float, warm: bool, moments: Moments, mixture: MixtureArrays
+) -> None:
+    """The noise has the rows that no component has. It starts with some, or it could not grow."""
+    share = 1.0
+    for count in moments.counts:
+        share -= count / n_rows
+    share = max(share, LEAST_NOISE if warm else 0.5 / max(n_rows, 1.0))
+    for k in range(len(moments.counts)):
+        mixture.log_weights[k] += math.log1p(-share)

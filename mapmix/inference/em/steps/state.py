@@ -19,6 +19,7 @@ class TiledRows(NamedTuple):
     pattern: Ints  # (tile, TILE): an index of ``patterns``, or -1 for a complete row
     patterns: Bools  # (pattern, d): which cells are missing
     squares: Floats  # (d, d): the weighted sum of x x', if no cell is missing
+    log_noise: Floats  # (tile, 1, TILE): each row's log density as noise; empty if there is none
 
 
 class Floor(NamedTuple):
@@ -57,7 +58,7 @@ class Moments(NamedTuple):
 class MixtureArrays(NamedTuple):
     """The mixture's parameters, and where the iterative M-steps left off."""
 
-    log_weights: Floats  # (K,)
+    log_weights: Floats  # (K,); what the weights lack of 1 is the noise's
     means: Floats  # (K, d)
     covariances: Floats  # (K, d, d)
     whiteners: Floats  # (K, d, d): lower triangular, with W covariance W' = I

@@ -25,7 +25,9 @@ def _zeros(*shape: int) -> Floats:
     return aligned_zeros(math.prod(shape) // WIDTH).reshape(shape)
 
 
-def tile_rows(values: Floats, weights: Floats) -> tuple[TiledRows, Ints]:
+def tile_rows(
+    values: Floats, weights: Floats, noise_widths: Floats | None = None
+) -> tuple[TiledRows, Ints]:
     """The tiles, in which rows that miss the same cells are adjacent, and each row's place."""
     n_rows, size = values.shape
     n_tiles = -(-n_rows // TILE)
@@ -42,6 +44,7 @@ def tile_rows(values: Floats, weights: Floats) -> tuple[TiledRows, Ints]:
         squares = (values.T * weights) @ values
     padded_weights = np.zeros((n_tiles * TILE, 2))
     padded_weights[:n_rows, 0], padded_weights[:n_rows, 1] = weights, 1.0
+    log_noise = np.empty(0) if noise_widths is None else ~np.isnan(values) @ -np.log(noise_widths)
     rows = TiledRows(
         _in_tiles(values),
         _in_tiles(padded_weights),
@@ -49,6 +52,7 @@ def tile_rows(values: Floats, weights: Floats) -> tuple[TiledRows, Ints]:
         pattern.reshape(n_tiles, TILE),
         np.ascontiguousarray(patterns),
         squares,
+        _in_tiles(log_noise[:, None]),
     )
     return rows, np.argsort(order, kind="stable")
 
