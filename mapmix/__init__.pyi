@@ -10,6 +10,8 @@ from .analysis.comparison import compare_estimates as compare_estimates
 from .analysis.components import n_components_posterior as n_components_posterior
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.family_check import check_family as check_family
+from .analysis.groups.result import Groups as Groups
+from .analysis.groups.result import find_groups as find_groups
 from .analysis.partitions.enumeration import ExactPosterior as ExactPosterior
 from .analysis.partitions.enumeration import all_partitions as all_partitions
 from .analysis.partitions.enumeration import exact_posterior as exact_posterior

@@ -1,13 +1,19 @@
 """The whole Bayesian analysis of a table in one call, shared by the estimator and the command."""
 
+import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from mapmix.analysis.groups.result import Groups, HoldsGroups, find_groups
 from mapmix.analysis.partitions.point_estimates import point_estimate
-from mapmix.analysis.partitions.uncertainty import membership
+from mapmix.analysis.partitions.uncertainty import membership, n_clusters_posterior
 from mapmix.analysis.predictive.prediction import cluster_probabilities, predictive_density
+from mapmix.analysis.separability.results import Separability
+from mapmix.analysis.separability.separation import separability
 from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
@@ -15,10 +21,11 @@ from mapmix.data.screening import ColumnScreen
 from mapmix.data.table import Table
 from mapmix.inference.em.result import labels_from
 from mapmix.inference.map.search import find_map
-from mapmix.inference.mcmc.posterior import HoldsPosterior, Posterior
-from mapmix.inference.mcmc.sampling import sample
+from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning, sample, sample_more
+from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate
-from mapmix.models.arguments import positive
+from mapmix.models.arguments import positive, whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture, table_and_model
 from mapmix.models.priors.partition_priors import MFM
@@ -26,24 +33,32 @@ from mapmix.seeds import generator
 
 # A CRP leaves a stray row alone in the MAP of about one clean table in 25; this prior seldom does.
 PARSIMONIOUS = MFM(mean_m=2)
-ESTIMATES = ("map", "best-visited", "vi", "binder")
+ESTIMATES = ("groups", "map", "best-visited", "vi", "binder")
+# Chains that disagree on the groups run as long again, unless that would be slow.
+_MOST_DOUBLINGS = 2
+_MOST_FURTHER_WORK = 1e10  # sweeps x cells x clusters: about ten seconds of one core
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Clustering(HoldsPosterior):
-    """The MAP partition of a table's rows, with the posterior that says how sure it is.
+class Clustering(HoldsGroups):
+    """The groups of a table's rows and how sure they are, with the model's own clusters beside.
+
+    A cluster is one member of the model's family, such as one Gaussian. A group is what a person
+    would circle: one cluster or several. Any ``estimate`` but "groups" labels rows by clusters.
 
     Attributes
     ----------
     model, data
         The model, with nothing left out, and the prepared table.
     labels, estimate
-        (row,): the partition, with -1 for a wholly empty row; and which estimate it is.
+        (row,): its likeliest group, with -1 for a wholly empty row; and which estimate it is.
     probabilities
-        (row, cluster): each row's posterior probability of each cluster; NaN for an empty row.
+        (row, group): each row's posterior probability of each group; NaN for an empty row.
     posterior, best
-        The draws, which are of the rows in ``used``, and the MAP. Both are None if no column
-        varies, when there is one cluster and nothing to sample.
+        The draws, which are of the rows in ``used``, and the MAP: the most probable partition
+        into clusters. Both are None if no column varies, when there is nothing to sample.
+    groups
+        The tree of groups and the rest of ``mm.find_groups``'s result, if rows are labelled by it.
     notes
         What a reader of the result should know, in plain words.
     """
@@ -56,10 +71,33 @@ class Clustering(HoldsPosterior):
     posterior: Posterior | None
     best: Estimate | None
     notes: tuple[str, ...]
+    groups: Groups | None = None
 
     @property
     def n_clusters(self) -> int:
         return int(self.probabilities.shape[1])
+
+    @property
+    def n_clusters_posterior(self) -> pd.Series:
+        """The probability of each number of groups, or of clusters if those label the rows."""
+        if self.groups is not None:
+            return self.groups.n_clusters_posterior
+        return n_clusters_posterior(self.posterior or [[0]])
+
+    @property
+    def outliers(self) -> Bools:
+        """(row,): strays and background noise, which have the label of their nearest group."""
+        return np.zeros(len(self.labels), bool) if self.groups is None else self.groups.outliers
+
+    @property
+    def best_visited(self) -> Estimate | None:
+        """The most probable partition into clusters that the chains met."""
+        return self.posterior.best_visited if self.posterior else None
+
+    @cached_property
+    def separability(self) -> Separability | None:
+        """The boundaries between the MAP's clusters. The theorem says nothing of groups."""
+        return separability(self.data, self.best) if self.best else None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -78,13 +116,43 @@ class Clustering(HoldsPosterior):
 
     def __repr__(self) -> str:
         sizes = np.bincount(self.labels[self.used])
-        return "\n".join([f"Clustering(sizes={sizes.tolist()})", *self.notes])
+        lines = []
+        if self.groups is not None:
+            lines += [self.groups.headline, f"Outliers: {self.outliers.sum():,}"]
+        for name, each in (("MAP", self.best), ("Best visited", self.best_visited)):
+            if each is not None:
+                lines.append(
+                    f"{name}: {each.n_clusters} cluster(s), log joint {each.log_joint:.2f}"
+                )
+        return "\n  ".join([f"Clustering(sizes={sizes.tolist()})", *lines, *self.notes])
+
+    def cut(self, n_clusters: int) -> "Clustering":
+        """This result with exactly so many groups, from the same draws."""
+        if self.posterior is None:
+            _check_one_group(n_clusters)
+            return self
+        groups = self.groups.cut(n_clusters) if self.groups else find_groups(self, n_clusters)
+        notes = [note for note in self.notes if note not in _doubts(self.posterior, self.groups)]
+        return replace(
+            self,
+            labels=groups.labels,
+            estimate="groups",
+            probabilities=groups.probabilities,
+            notes=(*notes, *_doubts(self.posterior, groups)),
+            groups=groups,
+        )
 
     def predict_proba(self, X: Any, *, new_cluster: bool = False) -> Floats:
-        """New rows' probabilities of each cluster, given that they belong to one of them.
+        """New rows' probabilities of each group, given that they belong to one of them.
 
         With ``new_cluster`` they need not, and a last column gives the probability of none.
         """
+        if self.groups is not None:
+            shares = self.groups.predict_proba(X)
+            if not new_cluster:
+                return shares
+            new = np.where(np.isnan(shares[:, :1]), np.nan, cluster_probabilities(self, X)[:, -1:])
+            return np.hstack([shares * (1 - new), new])
         rows = self.data.match(X)
         shares = np.tile([1.0, 0.0], (len(rows.values), 1))
         if self.posterior is not None:
@@ -94,7 +162,7 @@ class Clustering(HoldsPosterior):
         return np.where(np.isnan(rows.values).all(axis=1, keepdims=True), np.nan, shares)
 
     def predict(self, X: Any) -> Ints:
-        """Each new row's most probable cluster; -1 for a wholly empty row."""
+        """Each new row's most probable group; -1 for a wholly empty row."""
         return labels_from(self.predict_proba(X))
 
     def score_samples(self, X: Any) -> Floats:
@@ -121,7 +189,8 @@ def cluster(
     X: Any,
     model: Mixture | Component | None = None,
     *,
-    estimate: str = "map",
+    n_clusters: int | None = None,
+    estimate: str = "groups",
     certify: float | None = None,
     draws: int | None = None,
     tune: int | None = None,
@@ -130,13 +199,15 @@ def cluster(
     seed: Seed = None,
     progress: bool = True,
 ) -> Clustering:
-    """Sample the posterior, search for the MAP from it, and weigh each row's membership.
+    """Sample the posterior, join its clusters into groups, and search for the MAP beside them.
+
+    There are as many groups as is most probable, or exactly ``n_clusters``. ``estimate`` may label
+    the rows by clusters instead: those of the "map", "best-visited", "vi" or "binder" partition.
 
     Unless ``model`` is a whole Mixture, the partition prior is ``MFM(mean_m=2)``.
     Wholly empty rows are left out. Where a covariance is to be learned, so are constant and
-    linearly dependent columns. ``estimate`` may label the rows by "best-visited", "vi" or "binder"
-    in place of the MAP. ``certify`` is the seconds to spend on proving the MAP, if the table is
-    within reach of ``mm.certify_map``. The other arguments are those of ``mm.sample``.
+    linearly dependent columns. ``certify`` is the seconds to spend on proving the MAP, if the table
+    is within reach of ``mm.certify_map``. The other arguments are those of ``mm.sample``.
 
     >>> import mapmix as mm
     >>> mm.cluster(mm.datasets.load("faithful"), draws=100, seed=1).labels[:6]
@@ -148,31 +219,76 @@ def cluster(
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")
     certify = None if certify is None else positive("certify", certify)
     table, model = table_and_model(X, model, keep_empty_rows=False)
+    if n_clusters is not None:
+        _check_count(n_clusters, estimate, len(table.values))
     if not table.screen.kept:
+        _check_one_group(n_clusters or 1)
         together = table.to_all_rows(np.zeros(len(table.values), np.int64), NO_CLUSTER)
         sure = table.to_all_rows(np.ones((len(table.values), 1)))
         return Clustering(model, table, together, estimate, sure, None, None, _notes(table, None))
-    run: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "n_jobs": n_jobs}
-    post, rng = sample(table, model, seed=seed, progress=progress, **run), generator(seed)
-    if post.labels.size == 0:
-        raise KeyboardInterrupt
-    table = post.data
+    run: dict[str, Any] = {"seed": seed, "n_jobs": n_jobs, "progress": progress}
+    length: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains}
+    if estimate == "groups":
+        # The clusters of most real tables never settle, and the groups do not need them to.
+        with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
+            post = _drawn(sample(table, model, budget=0, **length, **run))
+            post, groups = _until_agreed(post, n_clusters, _MOST_DOUBLINGS * (draws is None), run)
+    else:
+        post, groups = _drawn(sample(table, model, **length, **run)), None
+    table, rng = post.data, generator(seed)
     proof: list[str] = []
-    best: Estimate = find_map(table, start=post, seed=rng)
+    with progress_bar("Searching for the MAP", show=progress):
+        best: Estimate = find_map(table, start=post, seed=rng)
     if certify is not None:
         best, proof = _certified(best, table, certify, rng)
-    found = {"map": best, "best-visited": post.best_visited}
+    found = {"groups": groups, "map": best, "best-visited": post.best_visited}
     labels = table.to_used_rows(found.get(estimate) or point_estimate(post, estimate))
     return Clustering(
         model=post.model,
         data=table,
         labels=table.to_all_rows(labels, NO_CLUSTER),
         estimate=estimate,
-        probabilities=membership(post, labels),
+        probabilities=groups.probabilities if groups else membership(post, labels),
         posterior=post,
         best=best,
-        notes=(*_notes(table, post), *proof),
+        notes=(*_notes(table, post), *proof, *_doubts(post, groups)),
+        groups=groups,
     )
+
+
+def _check_count(n_clusters: int, estimate: str, n_rows: int) -> None:
+    if estimate != "groups":
+        raise ValueError(f"n_clusters sets the number of groups, so estimate cannot be {estimate}")
+    if whole_number("n_clusters", n_clusters) > n_rows:
+        raise ValueError(f"n_clusters is {n_clusters:,}, but there are only {n_rows:,} rows")
+
+
+def _check_one_group(n_clusters: int) -> None:
+    if whole_number("n_clusters", n_clusters) > 1:
+        raise ValueError(f"n_clusters is {n_clusters}, but no column varies")
+
+
+def _drawn(post: Posterior) -> Posterior:
+    if post.labels.size == 0:
+        raise KeyboardInterrupt
+    return post
+
+
+def _until_agreed(
+    post: Posterior, n_clusters: int | None, doublings: int, run: dict[str, Any]
+) -> tuple[Posterior, Groups]:
+    with progress_bar("Finding the groups", show=run["progress"]):
+        groups = find_groups(post, n_clusters)
+    work = post.n_clusters.sum() * post.stride * post.data.values.size
+    if groups.doubt and doublings and work <= _MOST_FURTHER_WORK and not post.interrupted:
+        return _until_agreed(sample_more(post, **run), n_clusters, doublings - 1, run)
+    return post, groups
+
+
+def _doubts(post: Posterior, groups: Groups | None) -> tuple[str, ...]:
+    """Whether the chains agree on what is reported."""
+    doubt = groups.doubt if groups else post.doubt
+    return (doubt,) if doubt else ()
 
 
 def _certified(
@@ -199,6 +315,8 @@ def _notes(table: PreparedTable, post: Posterior | None) -> tuple[str, ...]:
         notes.append("No column varies, so all rows form one cluster.")
     elif post.interrupted:
         notes.append("Sampling was interrupted; the probabilities rest on the draws made so far.")
+    if post is not None:
+        notes += post.remarks
     if missing := int(np.isnan(table.observed).sum()):
         notes.append(
             f"Missing cells ({missing:,}) were taken to be missing at random and drawn within the "

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mapmix.analysis.groups.result import Groups, groups_behind
 from mapmix.arrays import Floats
 from mapmix.inference.mcmc.convergence import (
     HIGHEST_R_HAT,
@@ -42,12 +43,41 @@ class Diagnosis:
 
 
 def diagnose(post: Any) -> Diagnosis:
-    """Check the chains with ArviZ, and say in plain words what to do."""
+    """Check the chains with ArviZ, and say in plain words what to do.
+
+    A result that reports groups is judged on those: two halves of its chains, grouped apart, must
+    agree. ``diagnose(result.posterior)`` judges the clusters, which the table describes.
+    """
+    groups = groups_behind(post)
+    if groups is not None and groups.posterior is None:
+        raise ValueError("these groups come from an EM fit, which has no chains to diagnose")
     post = posterior_of(post)
     rows = {name: _row(draws, post.mixing[name]) for name, draws in post.monitored.items()}
     table = pd.DataFrame.from_dict(rows, orient="index")
     problem = _problem(table, *post.n_clusters.shape) or _untested_stillness(table, post)
+    if groups is not None:
+        return Diagnosis(table, *_judge_groups(groups, table, post, problem is None))
     return Diagnosis(table, problem is None, problem or _reassurance(table, len(post.n_clusters)))
+
+
+def _judge_groups(
+    groups: Groups, table: pd.DataFrame, post: Posterior, clusters_converged: bool
+) -> tuple[bool, str]:
+    longer, (n_chains, n_draws) = "Run longer with a larger draws=.", post.n_clusters.shape
+    if n_draws < LEAST_DRAWS or groups.agreement is None:
+        return False, f"{n_draws} draws a chain are too few to judge. {longer}"
+    if stillness := _untested_stillness(table, post):
+        return False, stillness
+    if groups.doubt:
+        return False, f"{groups.doubt} {longer}"
+    if clusters_converged:
+        return True, f"{groups.agreement} {_reassurance(table, n_chains)}"
+    if n_chains == 1:
+        return False, f"{groups.agreement} But they are of one chain, which has not mixed. {longer}"
+    return True, (
+        f"{groups.agreement} The clusters that make them up have not converged (R-hat up to "
+        f"{min(table.r_hat.max(), 99):.2f}), so statements about clusters are rough."
+    )
 
 
 def _row(draws: Floats, mixing: Mixing) -> dict[str, Any]:

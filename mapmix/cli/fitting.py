@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from mapmix.cli.inputs import cells_located_in, open_sheet
 from mapmix.cli.labels import labelled_rows, result_columns, with_blanks
 from mapmix.cli.methods import check_options, fit_table, table_for
@@ -52,6 +54,8 @@ def run_fit(
         else:
             findings = em_findings(result, table)
         results = result_columns(findings.labels, findings.probabilities)
+        if findings.outliers is not None:
+            results["outlier"] = with_blanks(np.where(findings.labels < 0, -1, findings.outliers))
         for name, labels in findings.other_labels.items():
             results[name] = with_blanks(labels)
         units = {name: sheet.columns[name].reading.unit for name in selection.used}

@@ -22,13 +22,15 @@ from mapmix.tables.selection import Selection, choose_columns
 from mapmix.workflow import PARSIMONIOUS, Clustering, cluster
 
 _PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor"}
-_EM_OPTIONS = ("clusters", "covariance", "criterion")
+_EM_OPTIONS = ("covariance", "criterion")
 
 
 def check_options(method: Method) -> None:
     """An option that the model would ignore is a mistake."""
     for name in (field.name for field in fields(method) if field.default is None):
-        if getattr(method, name) is not None and (name in _EM_OPTIONS) != (method.model in BY_EM):
+        if name == "clusters" or getattr(method, name) is None:
+            continue
+        if (name in _EM_OPTIONS) != (method.model in BY_EM):
             kind = "--model blocks or gaussian" if name in _EM_OPTIONS else "the Bayesian models"
             raise ValueError(f"--{name} is for {kind}, not --model {method.model}")
     if method.prior == Prior.MFM and method.alpha is not None:
@@ -77,12 +79,16 @@ def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMi
             seed=method.seed,
             progress=True,
         )
+    counts = _numbers_of_clusters(method.clusters, len(table.values))
+    if method.clusters is not None and not method.clusters.isdigit():
+        raise ValueError(f"--clusters must be one number for --model {method.model}, not a range")
     # The summary gives the diagnosis, in the command's own terms.
     with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
         result = cluster(
             table,
             mixture_for(method),
-            estimate=str(method.estimate or "map"),
+            n_clusters=counts[0] if counts else None,
+            estimate=str(method.estimate or "groups"),
             certify=method.certify,
             n_jobs=n_jobs,
             seed=method.seed,

@@ -29,6 +29,7 @@ class Prior(StrEnum):
 
 
 class EstimateChoice(StrEnum):
+    GROUPS = "groups"
     MAP = "map"
     BEST_VISITED = "best-visited"
     VI = "vi"
@@ -135,7 +136,10 @@ Alpha = Annotated[
 ]
 EstimateName = Annotated[
     EstimateChoice | None,
-    _bayesian("Label rows by map (default), best-visited, vi or binder.", metavar="NAME"),
+    _bayesian(
+        "Label rows by groups (default), or by the clusters of map, best-visited, vi or binder.",
+        metavar="NAME",
+    ),
 ]
 Draws = Annotated[
     int | None, _bayesian("Draws a chain: 4,000, or fewer for large tables.", min=1, metavar="N")
@@ -145,7 +149,8 @@ Certify = Annotated[
     float | None, _bayesian("Spend this long trying to prove the MAP the best.", metavar="SECONDS")
 ]
 Clusters = Annotated[
-    str | None, _em("A number, or a range such as 2-6. Searched by default.", metavar="K")
+    str | None,
+    Option(metavar="K", help="Exactly this many groups. EM takes a range too, such as 2-6."),
 ]
 Covariance = Annotated[
     str | None, _em("Such as VVV, or EEE,VEV. By default all 14 are tried.", metavar="NAME")

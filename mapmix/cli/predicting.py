@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mapmix.analysis.groups.result import groups_behind
 from mapmix.arrays import Floats
 from mapmix.cli.fitting import FIT, READING
 from mapmix.cli.inputs import as_model_sees, cells_located_in, open_sheet
@@ -57,7 +58,8 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
     remarks = outputs.write([labelled_rows(sheet, results)])
     sizes = np.bincount(labels[labels >= 0], minlength=result.n_clusters)
     facts = {"Columns used": listed(used, 60), "Sizes": listed([f"{n:,}" for n in sizes], 30)}
-    assigned = f"{counted(sizes.sum(), 'row')} assigned among {counted(len(sizes), 'cluster')}"
+    noun = "group" if groups_behind(result) else "cluster"
+    assigned = f"{counted(sizes.sum(), 'row')} assigned among {counted(len(sizes), noun)}"
     print_summary(f"{source.title}: {assigned}", facts, notes, remarks)
 
 

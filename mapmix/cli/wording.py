@@ -6,6 +6,8 @@ from mapmix.cli.options import FAMILIES
 
 _REWRITES = {
     r"n_components=": "--clusters ",
+    r"^n_clusters(?= is| sets)": "--clusters",
+    r"(?<=so )estimate(?= cannot)": "--estimate",
     r"^(alpha|certify|covariance|draws|chains)(?= must)": r"--\1",
     r"chains x draws": "--chains times --draws",
     r"\bcertify_map\b": "--certify",

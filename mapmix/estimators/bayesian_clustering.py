@@ -9,7 +9,7 @@ from mapmix.workflow import cluster
 
 
 class BayesianClustering(Clusterer):
-    """The MAP partition of a Bayesian mixture, which chooses the number of clusters itself.
+    """The groups of a Bayesian mixture, which chooses their number itself.
 
     This is ``mm.cluster`` as an estimator. Missing cells are taken to be missing at random.
 
@@ -18,8 +18,11 @@ class BayesianClustering(Clusterer):
     model : Mixture, component or None
         None is Normal clusters of any shape, with a prior learned from the data. Unless this is a
         whole Mixture, the partition prior is ``mm.MFM(mean_m=2)``.
-    estimate : "map", "best-visited", "vi" or "binder"
-        The partition that labels the rows.
+    n_clusters : int or None
+        Exactly this many groups. None is the most probable number.
+    estimate : "groups", "map", "best-visited", "vi" or "binder"
+        What labels the rows. A group is one cluster or several; the rest are partitions into
+        the model's own clusters.
     draws, tune, chains : int
         As in ``mm.sample``.
     n_jobs : int or None
@@ -32,10 +35,14 @@ class BayesianClustering(Clusterer):
     result_ : Clustering
         The whole result.
     labels_ : array of shape (row,)
-        The partition; -1 for a wholly empty row.
+        Each row's likeliest group; -1 for a wholly empty row.
     n_clusters_ : int
-    probabilities_ : array of shape (row, cluster)
-        Each fitted row's posterior probability of each cluster.
+    probabilities_ : array of shape (row, group)
+        Each fitted row's posterior probability of each group.
+    n_clusters_posterior_ : Series
+        The probability of each number of groups.
+    outliers_ : array of shape (row,)
+        Whether it is a stray or background noise. It still has its nearest group's label.
     posterior_, map_
         The results of ``mm.sample`` and ``mm.find_map``.
     constant_columns_, dependent_columns_ : list of int
@@ -54,7 +61,8 @@ class BayesianClustering(Clusterer):
         self,
         model: Mixture | Component | None = None,
         *,
-        estimate: str = "map",
+        n_clusters: int | None = None,
+        estimate: str = "groups",
         draws: int | None = None,
         tune: int | None = None,
         chains: int = 4,
@@ -62,6 +70,7 @@ class BayesianClustering(Clusterer):
         random_state: Any = None,
     ) -> None:
         self.model = model
+        self.n_clusters = n_clusters
         self.estimate = estimate
         self.draws = draws
         self.tune = tune
@@ -70,7 +79,7 @@ class BayesianClustering(Clusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Sample the posterior and search for the MAP partition."""
+        """Sample the posterior and find the groups and the MAP partition."""
         settings = self.get_params(deep=False)
         seed = settings.pop("random_state")
         table = self._table_to_fit(X, as_mixture(self.model))
@@ -88,6 +97,14 @@ class BayesianClustering(Clusterer):
         """The model with nothing left out. ``model`` stays as it was given."""
         fitted: Mixture = self.result_.model
         return fitted
+
+    @property
+    def n_clusters_posterior_(self) -> Any:
+        return self.result_.n_clusters_posterior
+
+    @property
+    def outliers_(self) -> Any:
+        return self.result_.outliers
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log predictive density of the rows."""

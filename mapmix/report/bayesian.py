@@ -1,4 +1,4 @@
-"""What to say about a Bayesian clustering: the MAP, the posterior around it, and the chains."""
+"""What to say about a Bayesian clustering: its groups, the MAP, the posterior and the chains."""
 
 from dataclasses import replace
 
@@ -15,6 +15,7 @@ from mapmix.inference.results import Estimate
 from mapmix.report import content
 from mapmix.report.boundaries import pair_table
 from mapmix.report.content import Findings, Picture, Section, TextTable, counted
+from mapmix.report.groups import doubt_picture, group_facts, groups_section
 from mapmix.tables.reading import Sheet
 from mapmix.workflow import Clustering
 
@@ -23,21 +24,27 @@ _NAMES = {"map": "MAP", "best-visited": "best visited", "vi": "VI", "binder": "B
 
 def bayesian_findings(result: Clustering, table: Table, sheet: Sheet) -> Findings:
     kept, post, best = table.select(result.screen.kept), result.posterior, result.best
-    facts = content.cluster_facts(result.labels, result.probabilities)
-    sections = [content.clusters_section(kept, result.labels, result.probabilities)]
-    others = {}
+    noun = "group" if result.estimate == "groups" else "cluster"
+    facts = content.cluster_facts(result.labels, result.probabilities, noun)
+    sections = [content.clusters_section(kept, result.labels, result.probabilities, noun)]
+    # The diagnostics say as much.
+    others, doubts = {}, (post and post.doubt, result.groups and result.groups.doubt)
     if post is not None and best is not None:
-        labels, diagnosis = result.labels[result.used], mm.diagnose(post)
-        comparison = mm.compare_estimates(post, {"MAP": best, _NAMES[result.estimate]: labels})
+        labels, diagnosis = result.data.to_used_rows(result), mm.diagnose(result)
+        own = {} if result.groups else {_NAMES[result.estimate]: labels}
+        comparison = mm.compare_estimates(post, {"MAP": best} | own)
+        if result.groups:
+            facts |= group_facts(result.groups)
+            sections.append(groups_section(result.groups))
         facts |= _posterior_facts(post, best, result.estimate)
-        sections.append(_posterior_section(post, labels, comparison))
+        sections.append(_posterior_section(post, labels, comparison, result.groups is None))
         if 1 < best.n_clusters <= MOST_CLUSTERS:
             lines = np.asarray(sheet.lines)
             facts["Boundaries"], section = _boundaries(post, best, labels, lines, sheet.place)
             sections.append(section)
         if blocks := getattr(post.model.component, "blocks", None):
-            groups = (", ".join(kept.columns[j] for j in block) for block in blocks)
-            facts["Column groups"] = " | ".join(groups)
+            names = (", ".join(kept.columns[j] for j in block) for block in blocks)
+            facts["Column groups"] = " | ".join(names)
         facts["Diagnostics"] = _in_the_commands_terms(diagnosis.verdict, post)
         sections += [_chains_section(post, diagnosis), _model_section(post)]
         for key, name in _NAMES.items():
@@ -47,14 +54,15 @@ def bayesian_findings(result: Clustering, table: Table, sheet: Sheet) -> Finding
                 )
                 others[f"{key.replace('-', '_')}_cluster"] = aligned
     return Findings(
-        headline=content.headline(result.labels, result.n_clusters),
+        headline=content.headline(result.labels, result.n_clusters, noun),
         labels=result.labels,
         probabilities=result.probabilities,
         facts=facts,
-        notes=result.notes,
+        notes=tuple(note for note in result.notes if note not in doubts),
         set_aside=[name for name in table.columns if name not in kept.columns],
         sections=sections,
         other_labels=others,
+        outliers=result.outliers if noun == "group" else None,
     )
 
 
@@ -62,19 +70,24 @@ def _posterior_facts(post: Posterior, best: Estimate, estimate: str) -> dict[str
     chances = mm.n_clusters_posterior(post).nlargest(4).sort_index()
     odds = ", ".join(f"{k} ({chance:.0%})" for k, chance in chances.items() if chance >= 0.005)
     family, prior = type(post.model.component).__name__, post.model.partition_prior
-    return {
-        "Model": f"{family} with {prior!r}; rows are labelled by {_NAMES[estimate]}",
+    facts = {
+        "Model": f"{family} with {prior!r}; rows are labelled by {_NAMES.get(estimate, estimate)}",
         "MAP": _scored(best),
         "Best visited": _scored(post.best_visited),
-        "Posterior": f"numbers of clusters, however small: {odds}",
     }
+    if estimate == "groups":
+        facts["Model"] += ", each made of one or more of the model's clusters"
+        return facts
+    return facts | {"Posterior": f"numbers of clusters, however small: {odds}"}
 
 
 def _scored(estimate: Estimate) -> str:
     return f"{counted(estimate.n_clusters, 'cluster')}, log joint {estimate.log_joint:,.2f}"
 
 
-def _posterior_section(post: Posterior, labels: Ints, comparison: Comparison) -> Section:
+def _posterior_section(
+    post: Posterior, labels: Ints, comparison: Comparison, by_clusters: bool
+) -> Section:
     rows = [
         [
             name[0].upper() + name[1:],
@@ -93,21 +106,16 @@ def _posterior_section(post: Posterior, labels: Ints, comparison: Comparison) ->
         "A higher log joint is more probable, and a lower expected variation of information (VI) "
         "more typical. Rows that differ are counted against the cluster column of labels.csv."
     )
-    doubt = Picture(
-        lambda: mm.plots.uncertainty(post, labels),
-        "Where the doubt lies. labels.csv has every row's probabilities.",
-    )
-    if post.data.levels:  # Categories have no places to draw.
-        doubt = Picture(lambda: mm.plots.membership(post, labels), "Each row's probabilities.")
     return Section(
         "The MAP against the posterior",
         [
-            "The MAP is the most probable partition that a search could find, starting from the "
+            "A cluster is one member of the model's family, such as one Gaussian. The MAP is the "
+            "most probable partition into clusters that a search could find, starting from the "
             "best one that the chains visited. The VI and Binder partitions are those most like "
             "the posterior's draws as a whole. Where they agree, the choice does not matter.",
             TextTable(titles, rows, caption),
             replace(comparison, warning=None).verdict,
-            doubt,
+            *([doubt_picture(post, labels)] if by_clusters else []),
             Picture(
                 lambda: mm.plots.n_clusters(post),
                 "How many clusters the draws have. Some may be tiny, or parts of the MAP's.",
@@ -156,6 +164,7 @@ def _chains_section(post: Posterior, diagnosis: Diagnosis) -> Section:
 def _in_the_commands_terms(verdict: str, post: Posterior) -> str:
     more = f"--draws {max(4 * post.n_clusters.shape[1], 500)}"
     verdict = verdict.replace(', with moves="auto"', f" with {more}")
+    verdict = verdict.replace("a larger draws=", more)
     return verdict.replace("mm.sample_more(post)", more).replace(" from mm.find_map", "")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import mapmix as mm
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.table import Table
 
 MOST_CLUSTERS_SHOWN, MOST_COLUMNS_SHOWN = 40, 30
@@ -49,6 +49,7 @@ class Findings:
     set_aside: list[str]
     sections: list[Section]
     other_labels: dict[str, Ints] = field(default_factory=dict)
+    outliers: Bools | None = None
 
 
 def counted(count: int | np.integer[Any], noun: str) -> str:
@@ -60,30 +61,32 @@ def listed(items: Sequence[str], most: int) -> str:
     return ", ".join(items[:most]) + more
 
 
-def headline(labels: Ints, n_clusters: int) -> str:
-    return f"{counted(n_clusters, 'cluster')} in {counted(np.sum(labels >= 0), 'row')}"
+def headline(labels: Ints, n_clusters: int, noun: str = "cluster") -> str:
+    return f"{counted(n_clusters, noun)} in {counted(np.sum(labels >= 0), 'row')}"
 
 
-def cluster_facts(labels: Ints, probabilities: Floats) -> dict[str, str]:
+def cluster_facts(labels: Ints, probabilities: Floats, noun: str = "cluster") -> dict[str, str]:
     own = probabilities[labels >= 0, labels[labels >= 0]]
     sizes = np.bincount(labels[labels >= 0], minlength=probabilities.shape[1])
     return {
-        "Sizes": listed([f"{size:,} (cluster {k})" for k, size in enumerate(sizes)], 12),
-        "Doubtful rows": f"{np.sum(own < SURE):,}, with under {SURE:.0%} for their own cluster",
+        "Sizes": listed([f"{size:,} ({noun} {k})" for k, size in enumerate(sizes)], 12),
+        "Doubtful rows": f"{np.sum(own < SURE):,}, with under {SURE:.0%} for their own {noun}",
     }
 
 
-def clusters_section(table: Table, labels: Ints, probabilities: Floats) -> Section:
+def clusters_section(
+    table: Table, labels: Ints, probabilities: Floats, noun: str = "cluster"
+) -> Section:
     """``table`` has only the columns that were modelled."""
     used = labels >= 0
     rows, labels = replace(table, values=table.values[used]), labels[used]
-    parts: list[TextTable | Picture] = [_cluster_table(rows, labels, probabilities[used])]
+    parts: list[TextTable | Picture] = [_cluster_table(rows, labels, probabilities[used], noun)]
     if table.columns and not table.levels:
-        caption = "Each row, coloured by its cluster."
+        caption = f"Each row, coloured by its {noun}."
         if len(table.columns) > 4:
-            caption += " These are the four columns that tell the clusters apart best."
+            caption += f" These are the four columns that tell the {noun}s apart best."
         parts.append(Picture(lambda: _draw_pairs(rows, labels), caption))
-    return Section("The clusters", parts)
+    return Section(f"The {noun}s", parts)
 
 
 def _draw_pairs(table: Table, labels: Ints) -> Any:
@@ -95,7 +98,7 @@ def _draw_pairs(table: Table, labels: Ints) -> Any:
     return mm.plots.pairs(replace(shown, columns=names), labels)
 
 
-def _cluster_table(table: Table, labels: Ints, probabilities: Floats) -> TextTable:
+def _cluster_table(table: Table, labels: Ints, probabilities: Floats, noun: str) -> TextTable:
     columns, rows = table.columns[:MOST_COLUMNS_SHOWN], []
     cells_by_column = table.cells().T[: len(columns)]
     describe = _commonest if table.levels else _mean_and_deviation
@@ -106,11 +109,11 @@ def _cluster_table(table: Table, labels: Ints, probabilities: Floats) -> TextTab
         rows.append([str(k), f"{own.sum():,}", f"{own.mean():.1%}", sure, *cells])
     caption = (
         f"Each column's {'commonest value' if table.levels else 'mean ± standard deviation'}. "
-        "Certainty is the mean probability that the cluster's rows belong to it."
+        f"Certainty is the mean probability that the {noun}'s rows belong to it."
     )
     if len(rows) <= labels.max() or len(columns) < len(table.columns):
-        caption += f" Only the first {len(rows)} clusters and {len(columns)} columns are shown."
-    lines = [["Cluster", "Rows", "Share", "Certainty", *columns], *rows]
+        caption += f" Only the first {len(rows)} {noun}s and {len(columns)} columns are shown."
+    lines = [[noun.capitalize(), "Rows", "Share", "Certainty", *columns], *rows]
     if len(rows) > len(lines[0]):
         return TextTable(lines[0], rows, caption, clusters="down")
     titles, *turned = zip(*lines, strict=True)  # so that the long side runs down the page

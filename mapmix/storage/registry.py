@@ -10,6 +10,7 @@ import mapmix
 PACKAGE = "mapmix"
 # Classes that users meet only inside results, and where each lives.
 _PARTS = {
+    "Agreement": "mapmix.analysis.groups.agreement",
     "Block": "mapmix.models.covariance_structure",
     "BlockMixture": "mapmix.models.block_mixture",
     "Bound": "mapmix.analysis.partitions.uncertainty",
@@ -17,6 +18,7 @@ _PARTS = {
     "Diagnosis": "mapmix.analysis.diagnostics",
     "FamilyCheck": "mapmix.analysis.family_check",
     "Finding": "mapmix.analysis.family_check",
+    "GroupTree": "mapmix.analysis.groups.tree",
     "Interval": "mapmix.analysis.cluster_summaries",
     "Noise": "mapmix.models.block_mixture",
     "PairSeparation": "mapmix.analysis.separability.results",

@@ -51,7 +51,7 @@ def test_fit_then_predict(options):
     frame.loc[3, ["a", "b", "constant"]] = np.nan
     frame.to_csv("data.csv", index=False, sep=";", decimal=",")
     said = run(f"fit data.csv --out out {options}")
-    assert "2 clusters in 59 rows" in said
+    assert f"2 {'groups' if options == QUICK else 'clusters'} in 59 rows" in said
     assert "Columns used  a, b\n" in said
     assert "id (identifier), site (text)" in said
     assert "'constant' was set aside" in said
@@ -60,7 +60,7 @@ def test_fit_then_predict(options):
     pd.testing.assert_frame_equal(carried, frame[list(FRAME)])
     assert set(labels.input_cluster) == {"theirs"}
     assert labels.cluster.fillna(-1).tolist() == np.where(frame.a.isna(), -1, TRUTH).tolist()
-    np.testing.assert_allclose(labels.filter(like="p_cluster").dropna().sum(axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(labels.filter(regex="^p_").dropna().sum(axis=1), 1, atol=1e-5)
 
     Path("new.csv").write_text("B,name,a\n-12,far,12\n0,near,0\n,blank,\n-11,half,\n")
     run("predict out new.csv")
@@ -193,7 +193,9 @@ def test_check_reads_labels_from_a_column_or_a_file():
         ("fit data.csv --exclude a,b", "is a measurement"),
         ("fit data.csv --column site", "line 2, column 'site' holds 'north'"),
         ("fit infinite.csv", "line 4, column 'b' holds 'inf'"),
-        ("fit data.csv --clusters 3", "--clusters is for --model blocks"),
+        ("fit data.csv --clusters 2-3", "--clusters must be one number for --model niw"),
+        ("fit data.csv --clusters 3 --estimate map", "so --estimate cannot be map"),
+        ("fit data.csv --criterion icl", "--criterion is for --model blocks"),
         ("fit data.csv --model blocks --clusters 99", "only 60 rows"),
         ("fit data.csv --model blocks --covariance xyz", "must be among"),
         ("fit data.csv --alpha -1", "--alpha must be positive"),

@@ -54,7 +54,7 @@ def test_awkward_rows_and_columns_keep_their_places():
     table = np.column_stack([np.full(60, 7.0), X, X @ [2, 3]])
     table[4], table[9, 1] = np.nan, np.nan
     fitted = quick().fit(table)
-    expected = np.where(np.arange(60) == 4, -1, TRUTH)
+    expected = np.where(np.arange(60) == 4, -1, 1 - TRUTH)  # the larger group comes first
     assert fitted.constant_columns_ == [0]
     assert len(fitted.dependent_columns_) == 1
     assert fitted.labels_.tolist() == fitted.predict(table).tolist() == expected.tolist()

@@ -37,6 +37,9 @@ def assert_same(loaded, original):
     if dataclasses.is_dataclass(original):
         for field in dataclasses.fields(original):
             assert_same(getattr(loaded, field.name), getattr(original, field.name))
+    elif isinstance(original, tuple):
+        for pair in zip(loaded, original, strict=True):
+            assert_same(*pair)
     else:
         np.testing.assert_array_equal(loaded, original, strict=True)
 

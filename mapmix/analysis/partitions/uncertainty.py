@@ -115,6 +115,13 @@ def membership(posterior: Any, estimate: Any = None) -> Floats:
     >>> membership([[0, 0, 0, 1, 1], [7, 7, 3, 3, 3]], [0, 0, 0, 1, 1])[:, 0]
     array([1. , 1. , 0.5, 0. , 0. ])
     """
+    return on_all_rows(posterior, modelled_membership(posterior, estimate))
+
+
+def modelled_membership(posterior: Any, estimate: Any) -> Floats:
+    """``membership`` of the modelled rows. A result with probabilities of its own gives those."""
+    if estimate is None and isinstance(result := result_of(posterior), HoldsPosterior):
+        return result.probabilities[on_used_rows(result, np.arange(len(result.probabilities)))]
     draws, _, labels = draws_and_estimate(posterior, estimate)
     matches = match_cells(draws, labels)
     probabilities = np.empty((draws.n_rows, matches.shape[1]))
@@ -124,7 +131,7 @@ def membership(posterior: Any, estimate: Any = None) -> Floats:
         by_cell[:, : some.shape[1]] = some
         sum_over_draws(draws.codes, draws.first_cell, by_cell, by_row)
         probabilities[:, first : first + WIDTH] = by_row[:, : some.shape[1]] / draws.n_draws
-    return on_all_rows(posterior, probabilities)
+    return probabilities
 
 
 @dataclass(frozen=True, eq=False)

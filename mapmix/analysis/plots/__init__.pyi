@@ -9,6 +9,7 @@ from .chains import trace as trace
 from .densities import density as density
 from .grids import shared_blocks as shared_blocks
 from .grids import tiles as tiles
+from .groups import tree as tree
 from .partitions import membership as membership
 from .partitions import n_clusters as n_clusters
 from .partitions import similarity as similarity

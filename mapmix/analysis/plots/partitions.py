@@ -80,7 +80,7 @@ def membership(
 ) -> Axes:
     """A bar for each row, shared among the clusters in proportion to its probabilities."""
     draws, names, labels = uncertainty.draws_and_estimate(posterior, estimate)
-    probabilities = uncertainty.membership(draws, labels)
+    probabilities = uncertainty.modelled_membership(posterior, estimate)
     rows = _ordered_rows(labels, probabilities, max_rows)
     shares = probabilities[rows]
     # A row's own cluster goes at the foot of its bar, so that the doubt is what shows on top.

@@ -14,7 +14,7 @@ from matplotlib.patheffects import withStroke
 from mapmix.analysis.comparison import Comparison
 from mapmix.analysis.partitions.draws import cluster_numbers, rows_by_cluster
 from mapmix.analysis.partitions.losses import aligned_labels
-from mapmix.analysis.partitions.uncertainty import draws_and_estimate, membership
+from mapmix.analysis.partitions.uncertainty import draws_and_estimate, modelled_membership
 from mapmix.analysis.plots import style
 from mapmix.analysis.rows import on_used_rows
 from mapmix.arrays import Floats, Ints
@@ -160,7 +160,7 @@ def uncertainty(
     if len(table.values) != draws.n_rows:
         raise ValueError(f"X has {len(table.values):,} rows, and the draws {draws.n_rows:,}")
     plane = _plane(table, labels, columns)
-    doubt = 1 - membership(draws, labels)[np.arange(len(labels)), labels]
+    doubt = 1 - modelled_membership(posterior, estimate)[np.arange(len(labels)), labels]
     ax, shown = style.axes_or_new(ax), rows_to_show(labels, 10_000)
     scatter_clusters(ax, plane.values, shown, growth=0.35 + 10 * doubt)
     if len(names) <= LONGEST_LEGEND:

@@ -168,15 +168,24 @@ class Posterior(Result):
     def notes(self) -> tuple[str, ...]:
         """What a reader of the draws should know, in plain words."""
         notes = ["Interrupted: these are the draws made so far."] if self.interrupted else []
-        if self.originals is not None:
-            copies = len(self.originals) - self.originals.max() - 1
-            notes.append(f"Copies of other rows ({copies:,}) were counted once, and go with those.")
-        failing = {k: v for k, v in self.mixing.items() if not v.passes(len(self.n_clusters))}
+        return (*notes, *self.remarks, *filter(None, [self.doubt]))
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """How the rows were counted."""
+        if self.originals is None:
+            return ()
+        copies = len(self.originals) - self.originals.max() - 1
+        return (f"Copies of other rows ({copies:,}) were counted once, and go with those.",)
+
+    @property
+    def doubt(self) -> str | None:
+        """Plain words if the chains have not converged."""
         if warning := self.warning:
-            notes.append(f"Not converged. {warning}")
-        elif failing:
-            notes.append("Not converged, so probabilities are rough: mm.diagnose says why.")
-        return tuple(notes)
+            return f"Not converged. {warning}"
+        if all(each.passes(len(self.n_clusters)) for each in self.mixing.values()):
+            return None
+        return "Not converged, so probabilities are rough: mm.diagnose says why."
 
     @property
     def warning(self) -> str | None:
@@ -225,6 +234,9 @@ class HoldsPosterior(Result):
 
         @property
         def posterior(self) -> Posterior | None: ...
+
+        @property
+        def probabilities(self) -> Floats: ...
 
 
 def draws_behind(source: Any) -> Any:

@@ -1,0 +1,151 @@
+"""Where the pieces lie: which rows are neighbours, and what shape two sets make together.
+
+Leak alone cannot tell two populations that overlap from one that the model had to cut in two. The
+halves of a band, or of a flat or sharply skewed population, leak as little as two Gaussians 3.5
+standard deviations apart. ``allowance`` is the factor by which their leak is raised.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from mapmix.analysis.groups.pieces import cross_table
+from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.scales import column_scales
+from mapmix.models.algebra import cluster_rows
+
+_MOST_AXES = 100
+_NEIGHBOURS, _LONGEST_LINK = 20, 4.0  # the second in distances to the fifth neighbour
+_ROWS_LINKED = 3000
+_ROUND_ENOUGH = 1.4  # length over width, below which a set is no band
+_ONE_HUMP = 3.0  # the allowance where a single simple density fits better than two Normals
+_PAIRS_MEASURED = 4
+_LAPLACE = True
+_PRODUCT = True
+
+
+def standard_points(features: Floats) -> tuple[Floats, Floats]:
+    """Features free of units, on their leading axes if they are many; and a least covariance."""
+    scales = column_scales(features)
+    points, floor = scales.standardise(features), np.diag(scales.step**2 / 12)
+    if points.shape[1] > _MOST_AXES:
+        axes = np.linalg.svd(points[some_rows(len(points))], full_matrices=False)[2][:_MOST_AXES]
+        return points @ axes.T, axes @ floor @ axes.T
+    return points, floor
+
+
+def some_rows(n_rows: int) -> Ints:
+    return np.random.default_rng(0).permutation(n_rows)[:_ROWS_LINKED]
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Of the rows that are not background. A set of pieces is a mask over them."""
+
+    points: Floats  # (row, axis)
+    floor: Floats  # (axis, axis): the covariance of rounding
+    pieces: Ints  # (row,)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.pieces)
+
+    @cached_property
+    def means(self) -> Floats:
+        return np.array([own.mean(axis=0) for own in cluster_rows(self.points, self.pieces)])
+
+    @cached_property
+    def _scatters(self) -> Floats:
+        offsets = cluster_rows(self.points - self.means[self.pieces], self.pieces)
+        return np.array([own.T @ own for own in offsets])
+
+    @cached_property
+    def _typical(self) -> Floats:
+        """The covariance within pieces, shrunk a little to its diagonal."""
+        within = self._scatters.sum(axis=0) / len(self.points)
+        return np.asarray(0.9 * within + 0.1 * np.diag(np.diag(within)) + self.floor)
+
+    def _whitened(self, points: Floats) -> Floats:
+        return np.asarray(points @ np.linalg.inv(np.linalg.cholesky(self._typical)).T)
+
+    @cached_property
+    def nearness(self) -> Floats:
+        """(piece, piece): falls from 1 with the distance between their means."""
+        return np.asarray(1 / (1 + _squared_distances(self._whitened(self.means))) ** 2)
+
+    @cached_property
+    def neighbours(self) -> Floats:
+        """(piece, piece): pairs of rows that are among each other's nearest, in rows' worth."""
+        rows = some_rows(len(self.points))
+        links = np.zeros((len(self.sizes),) * 2)
+        if (count := min(_NEIGHBOURS, len(rows) // 6)) < 5:
+            return links
+        squares = _squared_distances(self._whitened(self.points[rows]))
+        nearest = np.partition(squares, [5, count], axis=1)  # each row is its own 0th neighbour
+        near = squares < np.minimum(nearest[:, [count]], _LONGEST_LINK**2 * nearest[:, [5]])
+        first, second = (self.pieces[rows[ends]] for ends in np.nonzero(near & near.T))
+        if len(first):
+            links[: first.max() + 1] = cross_table(first, second, len(links))
+        return np.asarray(links / count * len(self.points) / len(rows))
+
+    def allowance(self, first: Bools, second: Bools, contact: Floats, clusters: float) -> float:
+        """``contact`` weighs each pair of pieces; ``clusters`` is what the simpler set needs."""
+        sides = [self._moments(first), self._moments(second)]
+        length = min(np.linalg.eigvalsh(covariance)[-1] for _, covariance in sides) ** 0.5
+        width = self._width(contact * np.outer(first, second))
+        # One cluster is no band, however long; and in one column every set has no width.
+        band = np.clip(length / (_ROUND_ENOUGH * width), 1, clusters**2)
+        axis = np.linalg.solve(sides[0][1] + sides[1][1], sides[1][0] - sides[0][0])
+        along = self.points @ axis
+        odds = log_odds_of_one_hump(along[first[self.pieces]], along[second[self.pieces]])
+        hump = 1 + (_ONE_HUMP - 1) * expit(odds)
+        return float(band * hump if _PRODUCT else max(band, hump))
+
+    def _moments(self, chosen: Bools | list[int]) -> tuple[Floats, Floats]:
+        """A set's mean and covariance, which one typical row keeps from being singular."""
+        sizes = self.sizes[chosen]
+        mean = sizes @ self.means[chosen] / sizes.sum()
+        offsets = self.means[chosen] - mean
+        scatter = self._scatters[chosen].sum(axis=0) + offsets.T * sizes @ offsets
+        return mean, (scatter + self._typical) / (sizes.sum() + 1)
+
+    def _width(self, contact: Floats) -> float:
+        """The widest standard deviation of the pieces that touch, across the line between them."""
+        closest = np.argsort(-contact, axis=None)[:_PAIRS_MEASURED]
+        variances = []
+        for first, second in zip(*np.unravel_index(closest, contact.shape), strict=True):
+            (start, own), (end, other) = self._moments([first]), self._moments([second])
+            line = end - start
+            across = np.eye(len(line)) - np.outer(line, line) / max(line @ line, 1e-300)
+            variances.append(np.linalg.eigvalsh(across @ (own + other) @ across / 2)[-1])
+        logs = np.log(np.maximum(variances, 1e-30))
+        return float(np.exp(np.average(logs, weights=contact.flat[closest]) / 2))
+
+
+def _squared_distances(points: Floats) -> Floats:
+    norms = (points**2).sum(axis=1)
+    return np.asarray(np.maximum(norms[:, None] + norms - 2 * points @ points.T, 0))
+
+
+def log_odds_of_one_hump(first: Floats, second: Floats) -> float:
+    """The log likelihood of the better of two simple densities, less that of a Normal for each.
+
+    One is the uniform. The other is the asymmetric Laplace, which includes the exponential: if the
+    rows fall short of its peak by a on average and exceed it by b, the mean log likelihood is
+    -1 - 2 log(sqrt(a) + sqrt(b)).
+    """
+    x = np.sort(np.concatenate([first, second]))
+    if min(first.std(), second.std()) <= 1e-9 * (extent := x[-1] - x[0]):
+        return -np.inf  # a pile of equal rows is a hump of its own
+    normals = [
+        np.log(len(own) / len(x) / own.std()) - ((x - own.mean()) / own.std()) ** 2 / 2
+        for own in (first, second)
+    ]
+    two = np.logaddexp(*normals).mean() - np.log(2 * np.pi) / 2
+    x = x - x[0]
+    below = (x * np.arange(1, len(x) + 1) - np.cumsum(x)) / len(x)
+    above = below + x.mean() - x
+    laplace = -1 - 2 * np.log((np.sqrt(np.abs(below)) + np.sqrt(np.abs(above))).min())
+    return float(len(x) * (max(-np.log(extent), laplace if _LAPLACE else -np.inf) - two))

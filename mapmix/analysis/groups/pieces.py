@@ -1,0 +1,113 @@
+"""Pieces: blocks of rows that most draws keep together. Groups are built from them.
+
+If a cluster of n_c rows holds a_c rows of one set and b_c of another, a draw lets the sets share
+
+    sum over its clusters of a_c b_c / n_c
+
+rows: the number that would cross if every row took the place of a random one of its own cluster.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from mapmix.arrays import Bools, Floats, Ints
+
+BACKGROUND = -1  # in place of a piece's number
+_FEWEST_ROWS = 5  # fewer are strays, however far from the rest
+_LEAST_SPARSE_SHARE = 0.005  # a long tail throws off ever more clumps as the rows multiply
+_FENCE = 1.0  # interquartile ranges of log density, each of at least 1
+_WIDER = 1.0  # the log of how much more room than a typical piece a diffuse one takes
+_TOUCHING = 0.02  # of a piece's rows
+
+
+@dataclass(frozen=True, eq=False)
+class Overlaps:
+    """How the clusters of some draws, numbered through all of them, fall across the pieces."""
+
+    counts: Floats  # (piece, cluster)
+    cluster_sizes: Floats  # (cluster,), with any background rows
+    first_cluster: Ints  # (draw,)
+
+    @classmethod
+    def of(cls, pieces: Ints, draws: NDArray[Any]) -> "Overlaps":
+        tables = [cross_table(pieces + 1, labels) for labels in draws]
+        counts = np.hstack(tables).astype(float)
+        first = np.cumsum([0] + [table.shape[1] for table in tables[:-1]])
+        return cls(counts[1:], np.maximum(counts.sum(axis=0), 1), first)
+
+    @cached_property
+    def mean_shared(self) -> Floats:
+        """(piece, piece): the rows that they share in an average draw."""
+        counts = csr_array(self.counts)
+        total = (counts * (1 / self.cluster_sizes)) @ counts.T
+        return np.asarray(total.toarray() / len(self.first_cluster))
+
+    def shared(self, first: Floats, second: Floats) -> Floats:
+        """(draw,): the rows shared by two sets, given their counts in each cluster."""
+        return self._by_draw(first * second / self.cluster_sizes)
+
+    def clusters_needed(self, counts: Floats) -> float:
+        """A set's effective number of clusters, 1 / sum(share^2), in an average draw."""
+        return float(np.mean(self._by_draw(counts) ** 2 / self._by_draw(counts**2)))
+
+    def _by_draw(self, by_cluster: Floats) -> Floats:
+        return np.asarray(np.add.reduceat(by_cluster, self.first_cluster))
+
+
+def cross_table(first: Ints, second: NDArray[Any], width: int | None = None) -> Ints:
+    """The number of rows with each pair of labels."""
+    width = width or int(second.max()) + 1
+    cells = np.bincount(first * width + second, minlength=(first.max() + 1) * width)
+    return cells.reshape(-1, width)
+
+
+def find_pieces(draws: NDArray[Any], start: Ints, log_density: Floats) -> tuple[Ints, Bools]:
+    """Each row's piece, or ``BACKGROUND``; and which rows are outliers."""
+    pieces = _renumbered(start)
+    for _ in range(2):
+        pieces = _moved_to_their_companions(pieces, draws)
+    lower, upper = np.quantile(log_density, [0.25, 0.75])
+    fence = lower - _FENCE * max(upper - lower, 1)
+    background = _background(pieces, draws, log_density, fence)[pieces]
+    alone = np.mean([np.bincount(labels)[labels] < _fewest(len(labels)) for labels in draws], 0)
+    outliers = (background | (alone > 0.5)) & (log_density < fence)
+    pieces[~background] = _renumbered(pieces[~background])
+    return np.where(background, BACKGROUND, pieces), outliers
+
+
+def _fewest(n_rows: int) -> int:
+    """A tiny table has no rows to spare."""
+    return min(_FEWEST_ROWS, n_rows // 10)
+
+
+def _renumbered(labels: Ints) -> Ints:
+    return np.asarray(np.unique(labels, return_inverse=True)[1], dtype=np.int64)
+
+
+def _moved_to_their_companions(pieces: Ints, draws: NDArray[Any]) -> Ints:
+    """Every row joins the piece that makes up most of its clusters, over the draws."""
+    overlaps = Overlaps.of(pieces, draws)
+    clusters = (draws.T + overlaps.first_cluster).ravel()
+    belongs = csr_array((np.ones(draws.size), clusters, np.arange(0, draws.size + 1, len(draws))))
+    votes = belongs @ (overlaps.counts / overlaps.cluster_sizes).T
+    return _renumbered(votes.argmax(axis=1))
+
+
+def _background(pieces: Ints, draws: NDArray[Any], log_density: Floats, fence: float) -> Bools:
+    """(piece,): a few strays, or a thin scatter that runs into the others."""
+    sizes = np.bincount(pieces)
+    heights = np.array([np.median(log_density[pieces == k]) for k in range(len(sizes))])
+    room = np.log(sizes) - heights  # rows over density is volume
+    sparse = heights < fence
+    diffuse = sparse & (room > np.median(room[pieces]) + _WIDER)
+    found = (sizes < _fewest(len(pieces))) | sparse & (sizes < _LEAST_SPARSE_SHARE * len(pieces))
+    shared = Overlaps.of(pieces, draws).mean_shared
+    while (more := diffuse & ~found & (shared @ (found | ~diffuse) > _TOUCHING * sizes)).any():
+        found |= more
+    # What holds most of the rows is no background.
+    return found if sizes @ found < len(pieces) / 2 else np.zeros(len(sizes), bool)

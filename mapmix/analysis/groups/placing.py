@@ -1,0 +1,36 @@
+"""Each row's probability of each group, for the fitted rows and for new ones alike.
+
+In a draw, a row falls in a cluster as the model says. A cluster that straddles several pieces is
+divided among them by Bayes' rule, so
+
+    P(piece a | x) = mean over draws of  sum_c P(c | x) n_ac f_a(x) / sum_b n_bc f_b(x)
+
+where n_ac rows of piece a are in cluster c, and f_a is the density of piece a. A cluster of
+background rows is in no piece, and so passes each of its rows to the nearest.
+"""
+
+import numpy as np
+from scipy.special import softmax
+
+from mapmix.analysis.groups.pieces import cross_table
+from mapmix.analysis.groups.sources import Source
+from mapmix.arrays import Floats, Ints
+
+_STRAY_COUNT = 1e-3  # added to every n_ac
+
+
+def group_probabilities(source: Source, pieces: Ints, groups: Ints, rows: Floats) -> Floats:
+    """(row, group), where ``groups`` gives the group of each piece."""
+    if groups.max() == 0 or len(rows) == 0:
+        return np.ones((len(rows), groups.max() + 1))
+    densities, total = _shares(source.piece_terms(pieces, rows)), 0.0
+    for labels, terms in source.cluster_terms(rows):
+        counts = cross_table(pieces + 1, labels, terms.shape[1])[1:] + _STRAY_COUNT
+        total = total + _shares(terms) / (densities @ counts) @ counts.T
+    by_group = (total * densities) @ np.eye(groups.max() + 1)[groups]
+    return np.asarray(by_group / by_group.sum(axis=1, keepdims=True))
+
+
+def _shares(log_terms: Floats) -> Floats:
+    """A row too remote for any density to be told from 0 is shared equally."""
+    return np.asarray(softmax(np.fmax(log_terms, -1e300), axis=1))

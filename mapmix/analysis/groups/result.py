@@ -1,0 +1,217 @@
+"""The groups of a fit: their labels, their probabilities, and the probability of their number."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mapmix.analysis.groups.agreement import Agreement, compare_halves
+from mapmix.analysis.groups.cutting import Cut, cut_tree
+from mapmix.analysis.groups.geometry import standard_points
+from mapmix.analysis.groups.placing import group_probabilities
+from mapmix.analysis.groups.sources import Source, source_for
+from mapmix.analysis.groups.tree import GroupTree, grow_tree
+from mapmix.analysis.predictive.fitted import as_fit
+from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.labels import NO_CLUSTER
+from mapmix.data.prepared import PreparedTable
+from mapmix.inference.em.result import BlockMixtureFit, labels_from
+from mapmix.inference.mcmc.posterior import HoldsPosterior, Posterior
+from mapmix.inference.results import result_of
+from mapmix.models.arguments import whole_number
+
+_LEAST_KEPT = 0.25  # of a branch's rows; if it is likeliest for fewer, it is no group of its own
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Groups(HoldsPosterior):
+    """Groups of one or more clusters each, numbered from the largest.
+
+    Attributes
+    ----------
+    labels, probabilities
+        (row,): its likeliest group, or -1 if it is empty; and (row, group), or NaN.
+    fit, tree
+        The posterior or the EM fit, and the tree that was cut.
+    asked
+        Whether the number of groups was asked for. If not, it is the most probable one.
+    agreement
+        Between the trees in ``halves``, each from half of the chains. None for an EM fit.
+    pieces, piece_groups, blending
+        Each modelled row's piece, each piece's group, and how much of a group's probability each
+        group gets, given that some draws do not part them.
+    """
+
+    labels: Ints
+    probabilities: Floats
+    fit: Posterior | BlockMixtureFit
+    tree: GroupTree
+    asked: bool
+    agreement: Agreement | None
+    halves: tuple[GroupTree, ...]
+    pieces: Ints
+    piece_groups: Ints
+    blending: Floats
+
+    @property
+    def model(self) -> Any:
+        return self.fit.model
+
+    @property
+    def data(self) -> PreparedTable:
+        return self.fit.data
+
+    @property
+    def posterior(self) -> Posterior | None:
+        return self.fit if isinstance(self.fit, Posterior) else None
+
+    @property
+    def n_clusters(self) -> int:
+        """The number of groups."""
+        return int(self.probabilities.shape[1])
+
+    @property
+    def n_clusters_posterior(self) -> pd.Series:
+        """The probability of each number of groups, whatever number was asked for."""
+        return self.tree.n_groups_posterior
+
+    @property
+    def outliers(self) -> Bools:
+        """(row,): strays and background noise. Each has the label of its nearest group."""
+        return self.data.to_all_rows(self.tree.outliers, False)
+
+    @property
+    def headline(self) -> str:
+        """The number of groups, and the probabilities of the likeliest numbers."""
+        chances = self.n_clusters_posterior.nlargest(4).sort_index()
+        odds = ", ".join(f"{k} ({chance:.0%})" for k, chance in chances.items() if chance >= 0.005)
+        how = "as asked" if self.asked else "the most probable number"
+        return f"Groups: {self.n_clusters}, {how}. Probabilities: {odds}"
+
+    @property
+    def doubt(self) -> str | None:
+        """Plain words if the chains were seen to disagree on the groups."""
+        return None if self.agreement is None or self.agreement.passes else str(self.agreement)
+
+    def __repr__(self) -> str:
+        sizes = np.bincount(self.labels[self.labels != NO_CLUSTER]).tolist()
+        lines = [
+            f"Groups(sizes={sizes}, outliers={self.outliers.sum()})",
+            self.headline,
+            self.doubt,
+        ]
+        return "\n  ".join(filter(None, lines))
+
+    def cut(self, n_clusters: int) -> "Groups":
+        """The same tree, cut into exactly this many groups."""
+        source = source_for(self.fit)
+        points = standard_points(source.features)[0]
+        return _groups(self.fit, source, points, self.tree, self.halves, n_clusters)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """New rows' probabilities of each group; NaN for a wholly empty row."""
+        rows = as_fit(self).new_rows(X) if self.posterior else self.data.match(X).values
+        shares = _placed(source_for(self.fit), self.pieces, self.piece_groups, rows)
+        return shares @ self.blending
+
+    def predict(self, X: Any) -> Ints:
+        """Each new row's likeliest group; -1 for a wholly empty row."""
+        return labels_from(self.predict_proba(X))
+
+
+class HoldsGroups(HoldsPosterior):
+    """A result whose ``groups`` are None unless they label its rows."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def groups(self) -> Groups | None: ...
+
+
+def groups_behind(source: Any) -> Groups | None:
+    """The groups that a result or an estimator reports, if it reports groups."""
+    result = result_of(source)
+    result = result.groups if isinstance(result, HoldsGroups) else result
+    return result if isinstance(result, Groups) else None
+
+
+def find_groups(fit: Any, n_clusters: int | None = None) -> Groups:
+    """Join the clusters of a fit into groups: the most probable number, or exactly ``n_clusters``.
+
+    ``fit`` is a result of ``mm.sample``, ``mm.cluster`` or ``mm.fit_block_mixture``, or a fitted
+    estimator. The same fit always gives the same groups.
+
+    >>> import mapmix as mm
+    >>> find_groups(mm.sample(mm.datasets.load("faithful"), draws=100, seed=1)).n_clusters
+    2
+    """
+    fit = result_of(fit)
+    fit = fit.fit if isinstance(fit, Groups) else fit
+    if not isinstance(fit, BlockMixtureFit):
+        fit = as_fit(fit).posterior
+    elif np.isnan(fit.data.observed).all():
+        raise ValueError("this fit was saved without its rows, so fit again to find its groups")
+    source = source_for(fit)
+    samples, (points, floor) = source.halves(), standard_points(source.features)
+    halves = tuple(grow_tree([each], points, floor) for each in samples if len(samples) > 1)
+    return _groups(fit, source, points, grow_tree(samples, points, floor), halves, n_clusters)
+
+
+def _groups(
+    fit: Posterior | BlockMixtureFit,
+    source: Source,
+    points: Floats,
+    tree: GroupTree,
+    halves: tuple[GroupTree, ...],
+    n_clusters: int | None,
+) -> Groups:
+    asked = n_clusters is not None
+    count = tree.likeliest_count if n_clusters is None else whole_number("n_clusters", n_clusters)
+    cut, shares = _real_groups(source, tree, points, count, asked)
+    count, blending = shares.shape[1], np.eye(shares.shape[1])
+    if not asked:
+        # A draw that has several groups as one shares their rows equally among them.
+        together = tree.together(cut.nodes)
+        blending = (together / together.sum(axis=2, keepdims=True)).mean(axis=0)
+    holds = labels_from(shares @ blending)[:, None] == np.arange(count)
+    order = np.lexsort((holds.argmax(axis=0), -holds.sum(axis=0)))  # equal sizes by first row
+    blending = blending[np.ix_(order, order)]
+    probabilities = fit.data.to_all_rows(shares[:, order] @ blending)
+    return Groups(
+        labels=labels_from(probabilities),
+        probabilities=probabilities,
+        fit=fit,
+        tree=tree,
+        asked=asked,
+        agreement=compare_halves(halves, points, count, asked) if halves else None,
+        halves=halves,
+        pieces=cut.pieces,
+        piece_groups=np.argsort(order)[cut.groups],
+        blending=blending,
+    )
+
+
+def _real_groups(
+    source: Source, tree: GroupTree, points: Floats, count: int, asked: bool
+) -> tuple[Cut, Floats]:
+    """If the number was asked for, a split that leaves one side hardly a row is passed over."""
+    whole: set[int] = set()
+    while len((cut := cut_tree(tree, points, count, whole)).nodes) == count:
+        shares = _placed(source, cut.pieces, cut.groups, source.rows)
+        won, own = (
+            np.bincount(each + 1, minlength=count + 1)[1:]
+            for each in (labels_from(shares), cut.labels)
+        )
+        if not asked or count == 1 or (won >= _LEAST_KEPT * own).all():
+            return cut, shares
+        whole.add(cut.parents[int(np.argmin(won / own))])
+    raise ValueError(
+        f"n_clusters is {count}, but the rows cannot be told apart into so many groups"
+    )
+
+
+def _placed(source: Source, pieces: Ints, groups: Ints, rows: Floats) -> Floats:
+    shares, filled = np.full((len(rows), groups.max() + 1), np.nan), ~np.isnan(rows).all(axis=1)
+    shares[filled] = group_probabilities(source, pieces, groups, rows[filled])
+    return shares
