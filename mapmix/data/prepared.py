@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.arrays import Bools, Floats
+from mapmix.data.intervals import recording_step
 from mapmix.data.labels import NO_CLUSTER, Labelled, cluster_names
 from mapmix.data.matching import find_columns
 from mapmix.data.reading import Cells, ColumnRules, as_table
 from mapmix.data.screening import ColumnScreen, screen_columns
-from mapmix.data.steps import recording_step
 from mapmix.data.table import Table, check_width
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapmix.arrays import Floats
-from mapmix.data.steps import recording_step
+from mapmix.data.intervals import recording_step
 from mapmix.data.table import LARGEST_VALUE
 
 _FINEST_STEP = 1e-6  # of a column's spread; finer differences are lost in a covariance matrix

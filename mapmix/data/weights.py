@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats
+from mapmix.data.intervals import recording_step
 from mapmix.data.repeats import equal_rows
-from mapmix.data.steps import recording_step
 
 LARGEST_COUNT = 2.0**53  # beyond it a float skips whole numbers
 SMALL_COUNT = 10  # see _look_like_counts

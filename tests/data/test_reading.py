@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mapmix as mm
+from mapmix.data.intervals import recording_step
 from mapmix.data.prepared import prepare_table
 from mapmix.data.reading import as_table
-from mapmix.data.steps import recording_step
 
 LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table]
 COLUMNS = {"name": [1.0, 2, 4, 9], "columns": [3, None, 5, 1], "values": [True, False, True, True]}

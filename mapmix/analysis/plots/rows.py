@@ -18,11 +18,11 @@ from mapmix.analysis.partitions.uncertainty import draws_and_estimate, modelled_
 from mapmix.analysis.plots import style
 from mapmix.analysis.rows import on_used_rows
 from mapmix.arrays import Floats, Ints
+from mapmix.data.intervals import recording_step
 from mapmix.data.levels import level_values
 from mapmix.data.positions import position_of
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import Cells, as_table
-from mapmix.data.steps import recording_step
 from mapmix.data.table import Table
 from mapmix.inference.results import data_of
 

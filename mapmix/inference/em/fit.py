@@ -74,7 +74,13 @@ def fit_block_mixture(
         space = settings.read_model_space(blocks, covariance, table.given.columns, kept)
         possible = settings.possible_counts(asked, len(data.values) if kept else 1)
         problem = EMProblem(
-            data.values, data.weights, data.floor, bool(equal_weights), rule, workers.cancelled
+            data.values,
+            data.weights,
+            data.floor,
+            bool(equal_weights),
+            rule,
+            workers.cancelled,
+            cell_variances=data.cell_variances,
         )
         if not kept:
             return report_identical_rows(data, problem)
@@ -115,4 +121,6 @@ def _given_start(init: Any, data: ScaledTable, counts: list[int] | None, noise: 
     if counts and n_clusters not in counts:
         raise ValueError(f"init has {n_clusters} clusters, which n_components does not allow")
     settings.check_size(n_clusters, data.values.shape[1])
-    return moments_from_labels(roughly_completed(data.values), data.weights, labels)
+    return moments_from_labels(
+        roughly_completed(data.values), data.weights, labels, data.cell_variances
+    )

@@ -49,10 +49,11 @@ class EMProblem:
     criterion: SelectionRule = field(default_factory=SelectionRule)
     cancelled: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))  # see Workers
     noise_widths: Floats | None = None  # (column,): the sides of the box in which noise is uniform
+    cell_variances: Floats | None = None  # as ``values``, if some cells stand for intervals
 
     @cached_property
     def rows(self) -> TiledRows:
-        return tile_rows(self.values, self.weights, self.noise_widths)[0]
+        return tile_rows(self.values, self.weights, self.noise_widths, self.cell_variances)[0]
 
     @cached_property
     def penalty(self) -> float:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapmix.arrays import Floats
+from mapmix.data.intervals import VARIANCE, cell_variances, recording_step
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.repeats import design_effect, equal_rows, times_copied
-from mapmix.data.steps import recording_step
 from mapmix.data.weights import Weighting
 from mapmix.inference.em.selection import SelectionRule
 from mapmix.inference.em.steps.state import Floor
@@ -32,12 +32,15 @@ class ScaledTable:
     scale: Floats
     floor: Floor
     copies: float
+    cell_variances: Floats | None  # as ``values``, if some cells stand for intervals
     weighting: Weighting
 
     @property
     def box(self) -> Floats:
-        """(2, column): the least and greatest values, widened by half a step of recording."""
+        """(2, column): the least and greatest values, widened by the intervals they stand for."""
         margin = np.sqrt(2 * math.pi * self.floor.variances) / 2 * self.floor.coarse
+        if self.cell_variances is not None:
+            margin += np.sqrt(self.cell_variances.max(axis=0) / VARIANCE)
         return np.array([np.nanmin(self.values, 0) - margin, np.nanmax(self.values, 0) + margin])
 
     @property
@@ -77,8 +80,13 @@ def scale_table(
     # A column that others give up to rounding, such as a total, is thin in every cluster. That is
     # no collapse, so its floor stays well below what the whole table shows.
     step = np.where(coarse, step, np.minimum(step, scale * _residual_deviations(values) / 4))
+    variances = cell_variances(values, weights, rows_repeat=weights.mean() >= 2)
+    if variances is not None:  # Intervals keep those columns from collapsing, with no floor.
+        step[variances.any(axis=0)] = 0.0
     floor = Floor((np.maximum(step, FINEST_STEP * spread) / scale) ** 2 / (2 * math.pi), coarse)
-    return ScaledTable(table, standardize, values, weights, centre, scale, floor, copies, weighting)
+    return ScaledTable(
+        table, standardize, values, weights, centre, scale, floor, copies, variances, weighting
+    )
 
 
 def _residual_deviations(values: Floats) -> Floats:

@@ -161,11 +161,11 @@ def test_distant_clusters_lose_no_digits(model):
 
 
 @pytest.mark.parametrize("model", ["EEI", "VVI", "EEE", "VVV"])
-def test_a_cluster_with_one_value_in_a_coarse_column_sits_on_its_floor(model):
+def test_a_cluster_with_one_value_in_a_coarse_column_has_its_intervals_variance(model):
     X, labels = hard_input("base")
-    X = np.column_stack([X, labels == 0])
+    X = np.column_stack([X, labels])
     fit = fit_from(X, labels, ["V", model], blocks=[[1], [2, 0]])
-    np.testing.assert_allclose(fit.covariances[:, 2, 2], 1 / (2 * np.pi))
+    np.testing.assert_allclose(fit.covariances[:, 2, 2], 1 / 6, rtol=1e-6)
 
 
 def test_samples_have_the_fitted_moments_and_keep_redundant_columns():

@@ -41,7 +41,9 @@ def _damping(missing: np.ndarray) -> Floats:
     return np.asarray(np.maximum(missing.sum(axis=1, keepdims=True), 1), dtype=float)
 
 
-def moments_from_labels(filled: Floats, weights: Floats, labels: Ints) -> Moments:
+def moments_from_labels(
+    filled: Floats, weights: Floats, labels: Ints, cell_variances: Floats | None = None
+) -> Moments:
     """``labels`` take every value from 0 to their largest. Rows labelled -1 are left out."""
     moments = empty_moments(int(labels.max()) + 1, filled.shape[1])
     for k in range(len(moments.counts)):
@@ -51,6 +53,8 @@ def moments_from_labels(filled: Floats, weights: Floats, labels: Ints) -> Moment
         moments.means[k] = own_weights @ rows / moments.counts[k]
         rows -= moments.means[k]
         moments.scatter[k] = (rows.T * own_weights) @ rows
+        if cell_variances is not None:
+            moments.scatter[k] += np.diag(own_weights @ cell_variances[members])
     return moments
 
 
@@ -82,7 +86,8 @@ class Starts:
         """``labels`` are of the rows marked in ``among``, which by default are the inliers."""
         of_all = np.full(len(self.filled), -1)
         of_all[self.inliers if among is None else among] = np.unique(labels, return_inverse=True)[1]
-        return softened(moments_from_labels(self.filled, self.sample.weights, of_all))
+        weights, variances = self.sample.weights, self.sample.cell_variances
+        return softened(moments_from_labels(self.filled, weights, of_all, variances))
 
     def fresh(self, n_components: int) -> list[Moments]:
         if n_components == 1:
@@ -98,7 +103,8 @@ class Starts:
 
     def splits(self, fit: EMFit, how_many: int) -> list[Moments]:
         """Starts with one more component: the most promising cuts, and the worst-fitted rows."""
-        rows, places = tile_rows(self.sample.values, self.sample.weights, self.sample.noise_widths)
+        own = self.sample
+        rows, places = tile_rows(own.values, own.weights, own.noise_widths, own.cell_variances)
         by_row = evaluate(rows, layout_of(fit.structure), fit.mixture)[places]
         labels, new = by_row[:, :-1].argmax(axis=1), fit.n_components
         is_noise = by_row[:, :-1].sum(axis=1) < 0.5
@@ -195,7 +201,11 @@ def _sample(problem: EMProblem, size: int) -> EMProblem:
     extremes = np.argsort(np.nanmax(np.abs(problem.values), axis=1))[-EXTREME_ROWS:]
     weights = copies * problem.weights.sum() / size
     weights[extremes] = problem.weights[extremes]
-    return replace(problem, values=problem.values[weights > 0], weights=weights[weights > 0])
+    kept, variances = weights > 0, problem.cell_variances
+    variances = None if variances is None else variances[kept]
+    return replace(
+        problem, values=problem.values[kept], weights=weights[kept], cell_variances=variances
+    )
 
 
 def tame_range(filled: Floats) -> tuple[Floats, Floats]:

@@ -22,7 +22,7 @@ from mapmix.compiled.lanes import (
     skip,
     where,
 )
-from mapmix.inference.em.steps import missing, pooled, strips
+from mapmix.inference.em.steps import intervals, missing, pooled, strips
 from mapmix.inference.em.steps.state import (
     TILE,
     BlockLayout,
@@ -55,8 +55,11 @@ def expect(
     """
     n_components, size = mixture.means.shape
     incomplete, noisy = len(rows.patterns) > 0, len(rows.log_noise) > 0
+    coarse = len(rows.cell_variances) > 0
     _clear(summed_from, scratch, moments)
-    _set_precisions(layout, mixture, n_components if incomplete else int(layout.shared), scratch)
+    _set_precisions(
+        layout, mixture, n_components if incomplete or coarse else int(layout.shared), scratch
+    )
     squares, linear = 0.0, False
     if layout.shared and not (incomplete or noisy):
         squares = pooled.prepare(rows, layout, mixture, scratch)
@@ -73,6 +76,8 @@ def expect(
             if incomplete:
                 missing.complete_tile(rows, index, layout, scratch)
             _subtract_distances(layout.first, mixture.whiteners, scratch.centred, scratch.scores)
+            if coarse:
+                intervals.average_scores(rows, index, layout.order, scratch)
         if noisy:
             _score_as_noise(rows.log_noise[index, 0], mixture, scratch)
         for lanes in range(LENGTH):
@@ -88,6 +93,8 @@ def expect(
         _accumulate(tile, weights, layout.order, summed_from, linear, scratch)
         if incomplete:
             missing.add_conditional_covariances(rows, index, layout, scratch, moments.scatter)
+        if coarse and not linear:
+            intervals.add_variances(rows, index, layout.order, scratch, moments.scatter)
     _collect(summed_from, mixture.means, linear, scratch, moments)
     if linear:
         pooled.share_scatter(rows.squares, layout, rows.total_weight, moments)

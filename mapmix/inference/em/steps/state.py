@@ -20,6 +20,7 @@ class TiledRows(NamedTuple):
     patterns: Bools  # (pattern, d): which cells are missing
     squares: Floats  # (d, d): the weighted sum of x x', if no cell is missing
     log_noise: Floats  # (tile, 1, TILE): each row's log density as noise; empty if there is none
+    cell_variances: Floats  # as ``tiles``, for cells that stand for intervals; empty if none does
 
 
 class Floor(NamedTuple):

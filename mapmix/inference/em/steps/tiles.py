@@ -26,7 +26,10 @@ def _zeros(*shape: int) -> Floats:
 
 
 def tile_rows(
-    values: Floats, weights: Floats, noise_widths: Floats | None = None
+    values: Floats,
+    weights: Floats,
+    noise_widths: Floats | None = None,
+    cell_variances: Floats | None = None,
 ) -> tuple[TiledRows, Ints]:
     """The tiles, in which rows that miss the same cells are adjacent, and each row's place."""
     n_rows, size = values.shape
@@ -42,6 +45,8 @@ def tile_rows(
         values, weights, pattern[:n_rows] = values[order], weights[order], pattern[order]
     else:
         squares = (values.T * weights) @ values
+    variances = values[:0] if cell_variances is None else cell_variances[order]
+    squares += np.diag(weights[: len(variances)] @ variances)
     padded_weights = np.zeros((n_tiles * TILE, 2))
     padded_weights[:n_rows, 0], padded_weights[:n_rows, 1] = weights, 1.0
     log_noise = np.empty(0) if noise_widths is None else ~np.isnan(values) @ -np.log(noise_widths)
@@ -53,6 +58,7 @@ def tile_rows(
         np.ascontiguousarray(patterns),
         squares,
         _in_tiles(log_noise[:, None]),
+        _in_tiles(variances),
     )
     return rows, np.argsort(order, kind="stable")
 
