@@ -1,1 +1,1 @@
-"""What is computed: posterior draws, learned hyperparameters, MAP partitions and EM fits."""
+"""What is computed: posterior draws, evidence, MAP partitions and EM fits."""

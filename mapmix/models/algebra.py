@@ -75,6 +75,8 @@ def cholesky_from_root(roots: Floats) -> Floats:
 
 def forward_substitute(factors: Floats, vectors: Floats) -> Floats:
     """L^-1 v for each row v, with one lower-triangular L for all or one for each."""
+    if factors.ndim == 2 and np.count_nonzero(factors) == len(factors):
+        return np.asarray(vectors / factors.diagonal())
     if factors.ndim == 2:
         from scipy.linalg import solve_triangular
 

@@ -68,7 +68,7 @@ class Chain:
         best = Best(-np.inf, self.partition.clusters.labels, parts)
         while left > 0:
             if period and self.age % period == 0:
-                self.latent, labels = self.latent.redrawn(self.partition.labels, self.rng)
+                self.latent, labels = self.latent.redrawn(self.partition.numbered_slots, self.rng)
                 self.partition = Partition(self.latent.X, self.latent.model, labels)
                 parts = self.latent.parts
             length = min(left, period - self.age % period) if period else left

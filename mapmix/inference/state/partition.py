@@ -37,7 +37,7 @@ class Partition:
             log_cohesion=log_cohesion,
             log_v=np.empty(0),
             labels=np.empty(len(X), dtype=np.int64),
-            slots=aligned_zeros(1, FAMILY + len(empty)),
+            slots=np.empty((1, FAMILY + len(empty), WIDTH)),
             counts=np.zeros(4, dtype=np.int64),
             members=np.empty(len(X) + 1, dtype=np.int64),
             numbers=np.empty(0, dtype=np.int64),
@@ -74,6 +74,12 @@ class Partition:
     def labels(self) -> Ints:
         """In order of first appearance. Every row must be assigned."""
         return as_labels(self.clusters.labels)
+
+    @property
+    def numbered_slots(self) -> Ints:
+        """Labels 0 to K - 1 in the order of the slots, which is quicker to find."""
+        slots = self.clusters.labels
+        return np.asarray((np.cumsum(np.bincount(slots) > 0) - 1)[slots])
 
     @property
     def n_clusters(self) -> int:

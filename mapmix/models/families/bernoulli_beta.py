@@ -36,7 +36,7 @@ class BernoulliBeta(Component):
     """Clusters of 0/1 or True/False columns. MAP clusters are separated by hyperplanes.
 
     A cluster's probability of a 1 in each column is Beta(``alpha``, ``beta``). Each is a number or
-    one a column, and is learned from the data if left out.
+    one a column, and is sampled if left out.
     """
 
     alpha: Any = None

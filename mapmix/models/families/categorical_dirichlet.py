@@ -44,7 +44,7 @@ class CategoricalDirichlet(Component):
     Parameters
     ----------
     alpha
-        Prior counts: a number, one for each level, or a list of those for each column. Learned if
+        Prior counts: a number, one for each level, or a list of those for each column. Sampled if
         left out. It is kept as a matrix (column, level), with 0 past a column's last level.
     levels
         A list of the levels, or such a list for each column. By default they are a pandas

@@ -32,7 +32,7 @@ class ExponentialFamily(Component):
     """Subclass this with ``statistic``, ``log_h`` and ``log_normaliser``, then ``check_family``.
 
     ``chi`` has one entry for each of T. ``tau`` is a number or a vector, to which each row adds the
-    class's ``a``. Neither is learned.
+    class's ``a``. Both must be given.
 
     >>> import math, mapmix as mm
     >>> class Geometric(mm.ExponentialFamily):  # with p ~ Beta(tau, chi)

@@ -36,7 +36,7 @@ class ExponentialGamma(Component):
     """Clusters of waiting times or other amounts from 0 up. Hyperplanes separate MAP clusters.
 
     The reciprocal of a cluster's mean in each column is Gamma(``shape``, ``rate``). Each is a
-    number or one a column, and is learned from the data if left out.
+    number or one a column, and is sampled if left out.
     """
 
     shape: Any = None

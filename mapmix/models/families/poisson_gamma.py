@@ -45,7 +45,7 @@ class PoissonGamma(Component):
     """Clusters of counts. MAP clusters are separated by hyperplanes.
 
     A cluster's mean count in each column is Gamma(``shape``, ``rate``). Each is a number or one a
-    column, and is learned from the data if left out.
+    column, and is sampled if left out.
 
     >>> import mapmix as mm
     >>> model = mm.Mixture(mm.PoissonGamma(shape=1, rate=0.1))

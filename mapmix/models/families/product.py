@@ -31,7 +31,7 @@ class Product(Component):
     """One model for a mixed table: a dict from groups of columns to their families.
 
     A group is a column's name or position, or a tuple or range of them. Every column of the table
-    must be in exactly one group. Each family learns whatever it leaves out.
+    must be in exactly one group. Whatever a family leaves out is sampled.
 
     >>> import mapmix as mm
     >>> mm.Product({("height", "weight"): mm.NormalInverseWishart(), "visits": mm.PoissonGamma()})

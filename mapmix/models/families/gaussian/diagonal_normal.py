@@ -41,7 +41,7 @@ class DiagonalNormal(GaussianComponent):
 
     A row costs O(d), so this suits hundreds of columns. MAP clusters are separated by quadrics
     whose axes are the columns. The arguments are those of ``NormalInverseWishart``, with ``sigma0``
-    a variance or one a column. Anything left out is learned from the data.
+    a variance or one a column. Anything left out is sampled, under a hyperprior.
     """
 
     mu0: Any = None

@@ -130,7 +130,7 @@ class Normal(_KnownShape):
 
     ``mu0`` and ``psi0`` are the mean and covariance of the cluster means, and ``sigma0`` is the
     covariance within a cluster. A number or a vector stands for a diagonal matrix. Anything left
-    out is learned from the data.
+    out is sampled, under a hyperprior.
     """
 
     @staticmethod

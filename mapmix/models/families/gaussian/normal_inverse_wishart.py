@@ -43,7 +43,7 @@ class NormalInverseWishart(GaussianComponent):
     ``sigma0`` is the expected covariance within a cluster; a number or a vector stands for a
     diagonal matrix. The larger ``nu0``, the closer each cluster keeps to it. Cluster means lie
     around ``mu0``, with their cluster's covariance divided by ``kappa0``. Anything left out is
-    learned from the data.
+    sampled, under a hyperprior.
     """
 
     mu0: Any = None
