@@ -34,11 +34,11 @@ TUNING_SHARE = 0.25
 
 
 def log_evidence_ratio(
-    X: Floats, model: Mixture, rng: np.random.Generator, n_jobs: int
+    X: Floats, model: Mixture, draws: int | None, rng: np.random.Generator, n_jobs: int
 ) -> tuple[Mixture, float, float]:
     """A typical fixed prior, log p(X) - log p(X | that prior), and its standard error."""
     latent, parallel = unfitted(X, model), Parallel(n_jobs, require="sharedmem")
-    n_draws = int(np.clip(CELL_BUDGET // X.size, FEWEST_DRAWS, MOST_DRAWS))
+    n_draws = draws or int(np.clip(CELL_BUDGET // X.size, FEWEST_DRAWS, MOST_DRAWS))
     pilots = parallel(
         delayed(_pilot)(latent, number, n_draws, own)
         for number, own in enumerate(streams(rng, CHAINS))

@@ -20,6 +20,7 @@ from mapmix.seeds import generator, streams
 RUNS = 16
 PILOT_PARTICLES = 50
 WANTED_ERROR = 0.03  # a Bayes factor is then good to about 4%
+ROUGH = 0.5  # past this error, one run carries most of the estimate
 ROW_BUDGET = 250_000  # particles x rows in a run: in all, half a minute of one core
 
 
@@ -34,7 +35,8 @@ class Evidence:
 
     def __repr__(self) -> str:
         shown = f"Evidence(estimate={self.estimate:.2f}, standard_error={self.standard_error:.2g})"
-        return "\n  ".join([shown, *self.data.notes])
+        advice = "The runs disagree, so even the error is rough: raise particles= and draws=."
+        return "\n  ".join([shown, *[advice] * (self.standard_error > ROUGH), *self.data.notes])
 
 
 def log_evidence(
@@ -43,6 +45,7 @@ def log_evidence(
     *,
     seed: Seed = None,
     particles: int | None = None,
+    draws: int | None = None,
     n_jobs: int = -1,
     progress: bool = True,
 ) -> Evidence:
@@ -55,6 +58,8 @@ def log_evidence(
     particles
         In each of 16 runs of a particle filter. By default a pilot sets enough for a standard
         error of 0.03, within a budget of work.
+    draws
+        From each of 8 chains over the hyperparameters left out: 400, and fewer for large tables.
     n_jobs
         Threads; -1 is one a core. A seed gives the same result whatever this is.
 
@@ -70,9 +75,10 @@ def log_evidence(
     table.refuse(np.isnan(table.values), "missing, and the evidence needs complete rows")
     X, fixed, log_ratio, ratio_error = table.values, model, 0.0, 0.0
     particles = particles if particles is None else whole_number("particles", particles)
+    draws = draws if draws is None else whole_number("draws", draws, least=10)
     with progress_bar("Estimating the evidence", show=progress):
         if model.component.left_out:
-            fixed, log_ratio, ratio_error = log_evidence_ratio(X, model, rng, n_jobs)
+            fixed, log_ratio, ratio_error = log_evidence_ratio(X, model, draws, rng, n_jobs)
         particles = particles or _enough_particles(X, fixed, rng, n_jobs)
         estimate, error = _pooled(filter_runs(X, fixed, particles, streams(rng, RUNS), n_jobs))
     return Evidence(estimate + log_ratio, math.hypot(error, ratio_error), model, table)
