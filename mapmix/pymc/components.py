@@ -16,6 +16,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RNGConsumerOp
 
 from mapmix.data.labels import as_labels
+from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import as_table
 from mapmix.data.table import Table
 from mapmix.models.arguments import whole_number
@@ -89,7 +90,7 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
         if (observed := keywords.get("observed")) is not None:
             keywords["data"] = observed
             if not isinstance(observed, Variable):
-                values = as_table(observed, _as_given(component).example).values
+                values = _read(observed, _as_given(component).example).values
                 keywords["observed"] = values[:, 0] if np.ndim(observed) == 1 else values
         return super().__new__(cls, name, labels, component, **keywords)
 
@@ -112,7 +113,7 @@ class Collapsed(pm.Distribution):  # type: ignore[misc]
             table, ndim = _unobserved(n_columns, shape)
         else:
             data = starting_value(data) if isinstance(data, Variable) else data
-            table, ndim = as_table(data, given.example), 1 if np.ndim(data) == 1 else 2
+            table, ndim = _read(data, given.example), 1 if np.ndim(data) == 1 else 2
             if (n_labels := len(starting_value(labels))) != len(table.values):
                 raise ValueError(f"there are {n_labels} labels for {len(table.values)} rows")
         full = given.example.for_table(table)
@@ -127,6 +128,11 @@ def _as_given(component: Any) -> Given:
     if not isinstance(given.example, Component):
         raise ValueError(f"component must be one such as mm.Normal(...), not {component!r}")
     return given
+
+
+def _read(data: Any, component: Component) -> Table:
+    """A prepared table is kept whole, so that ``from_pymc`` can hand it back."""
+    return as_table(data, None if isinstance(data, PreparedTable) else component)
 
 
 def _unobserved(n_columns: int | None, shape: Any) -> tuple[Table, int]:

@@ -42,7 +42,8 @@ class Conditional:
 
 def _side_by_side(names: list[str], tables: list[Table]) -> Table:
     """A column whose own name is missing or ambiguous is named after its variable."""
-    counts, columns = Counter(column for table in tables for column in table.columns), []
+    counts = Counter(column for table in tables for column in table.columns)
+    columns: list[str] = []
     for name, table in zip(names, tables, strict=True):
         own = table.columns
         if own == default_names(len(own)) or max(counts[column] for column in own) > 1:

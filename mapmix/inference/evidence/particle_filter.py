@@ -73,9 +73,8 @@ def _log_terms(
 def _resampled(log_weights: Floats, rng: np.random.Generator) -> Ints:
     """Systematic resampling, which keeps nearly every particle while the weights are even."""
     totals = np.cumsum(np.exp(log_weights - log_weights.max()))
-    return np.searchsorted(
-        totals, (rng.random() + np.arange(len(totals))) * totals[-1] / len(totals)
-    )
+    teeth = (rng.random() + np.arange(len(totals))) / len(totals)
+    return np.asarray(np.searchsorted(totals, teeth * totals[-1]))
 
 
 @compiled
