@@ -32,12 +32,15 @@ from .analysis.predictive.prediction import predictive_density as predictive_den
 from .analysis.predictive.simulation import Simulation as Simulation
 from .analysis.predictive.simulation import posterior_predictive as posterior_predictive
 from .analysis.predictive.simulation import prior_predictive as prior_predictive
+from .analysis.profiles.profile import Profile as Profile
+from .analysis.profiles.profile import profile as profile
 from .analysis.separability.results import Separability as Separability
 from .analysis.separability.separation import separability as separability
+from .block_clustering import BlockClustering as BlockClustering
+from .block_clustering import fit_block_mixture as fit_block_mixture
 from .estimators.bayesian_clustering import BayesianClustering as BayesianClustering
 from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
 from .inference.algorithm_3 import algorithm_3 as algorithm_3
-from .inference.em.fit import fit_block_mixture as fit_block_mixture
 from .inference.em.result import BlockMixtureFit as BlockMixtureFit
 from .inference.evidence.estimate import Evidence as Evidence
 from .inference.evidence.estimate import log_evidence as log_evidence
@@ -73,6 +76,7 @@ from .models.priors.partition_priors import Gamma as Gamma
 from .models.priors.partition_priors import PitmanYor as PitmanYor
 from .pymc import from_pymc as from_pymc
 from .pymc import to_pymc as to_pymc
+from .report.page import write_report as write_report
 from .storage.netcdf import load as load
 from .storage.netcdf import save as save
 from .tables.selection import read_table as read_table

@@ -29,6 +29,7 @@ from mapmix.models.arguments import positive, whole_number
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture, table_and_model
 from mapmix.models.priors.partition_priors import MFM
+from mapmix.report.described import Described
 from mapmix.seeds import generator
 
 # A CRP leaves a stray row alone in the MAP of about one clean table in 25; this prior seldom does.
@@ -40,7 +41,7 @@ _MOST_FURTHER_WORK = 1e10  # sweeps x cells x clusters: about ten seconds of one
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Clustering(HoldsGroups):
+class Clustering(Described, HoldsGroups):
     """The groups of a table's rows and how sure they are, with the model's own clusters beside.
 
     A cluster is one member of the model's family, such as one Gaussian. A group is what a person

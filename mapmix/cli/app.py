@@ -19,7 +19,7 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from mapmix.storage.netcdf import version
+        from mapmix.release import version
 
         say(f"mapmix {version()}")
         raise typer.Exit

@@ -7,21 +7,23 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from mapmix.cli.inputs import cells_located_in, open_sheet
+from mapmix.analysis.partitions.losses import aligned_labels
+from mapmix.cli.inputs import cells_located_in, open_sheet, other_columns
 from mapmix.cli.labels import labelled_rows, result_columns, with_blanks
 from mapmix.cli.methods import check_options, fit_table, table_for
 from mapmix.cli.options import Method, Source
 from mapmix.cli.outputs import Outputs, origin_of
-from mapmix.cli.summary import column_facts, print_summary
+from mapmix.cli.summary import print_summary
 from mapmix.cli.wording import in_the_commands_terms
+from mapmix.data.labels import NO_CLUSTER
 from mapmix.inference.progress import progress_bar
-from mapmix.report.bayesian import bayesian_findings
+from mapmix.report.account import Account, Origin
 from mapmix.report.content import counted
-from mapmix.report.em import em_findings
 from mapmix.report.page import render_report
+from mapmix.report.summary import summary
 from mapmix.storage.netcdf import as_netcdf
-from mapmix.workflow import Clustering
 
 LABELS, FIT, REPORT = "labels.csv", "fit.nc", "report.html"
 READING = "reading"  # an attribute of fit.nc, so that predict reads new rows as these were read
@@ -48,27 +50,45 @@ def run_fit(
         with progress_bar(f"Fitting {size}"):
             result = fit_table(table, method, n_jobs)
 
+    origin = Origin(
+        title=Path(source.title).name,
+        place=sheet.place,
+        lines=list(sheet.lines),
+        unused=selection.carried,
+        notes=(*sheet.notes, *selection.notes),
+        command=_command(source, columns, exclude, method, out),
+        reworded=in_the_commands_terms,
+    )
     with progress_bar("Summarising"):
-        if isinstance(result, Clustering):
-            findings = bayesian_findings(result, table, sheet)
-        else:
-            findings = em_findings(result, table)
-        results = result_columns(findings.labels, findings.probabilities)
-        if findings.outliers is not None:
-            results["outlier"] = with_blanks(np.where(findings.labels < 0, -1, findings.outliers))
-        for name, labels in findings.other_labels.items():
-            results[name] = with_blanks(labels)
+        account = Account(result, other_columns(sheet, selection) if with_report else None, origin)
         units = {name: sheet.columns[name].reading.unit for name in selection.used}
         reading = json.dumps({"units": units, "missing": source.missing})
-        contents = [labelled_rows(sheet, results), as_netcdf(result, {READING: reading})]
-    facts = column_facts(selection, findings.set_aside) | findings.facts
-    notes = (*sheet.notes, *selection.notes, *map(in_the_commands_terms, findings.notes))
+        contents = [labelled_rows(sheet, _results(account)), as_netcdf(result, {READING: reading})]
+        facts = summary(account)
     if with_report:
-        command = _command(source, columns, exclude, method, out)
         with progress_bar("Drawing the report"):
-            contents.append(render_report(Path(source.title).name, findings, facts, notes, command))
+            import matplotlib
+
+            matplotlib.use("svg")
+            contents.append(render_report(account))
     remarks = outputs.write(contents)
-    print_summary(f"{source.title}: {findings.headline}", facts, notes, remarks)
+    notes = [*account.notes, *map(in_the_commands_terms, result.data.notes)]
+    print_summary(f"{source.title}: {account.headline}", facts, notes, remarks)
+
+
+def _results(account: Account) -> pd.DataFrame:
+    result, data = account.result, account.data
+    results = result_columns(account.labels, account.probabilities)
+    if account.noun == "group" or result.outliers.any():
+        results["outlier"] = with_blanks(np.where(account.labels < 0, -1, result.outliers))
+    if post := account.posterior:
+        others = {"map": result.best, "best-visited": post.best_visited, "vi": account.vi}
+        for name, each in others.items():
+            if name != result.estimate:
+                aligned = aligned_labels(data.to_used_rows(each), data.to_used_rows(result))
+                title = f"{name.replace('-', '_')}_cluster"
+                results[title] = with_blanks(data.to_all_rows(aligned, NO_CLUSTER))
+    return results
 
 
 def _command(

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from mapmix import datasets
 from mapmix.arrays import Floats
@@ -15,7 +16,7 @@ from mapmix.inference.progress import progress_bar
 from mapmix.tables.columns import Column
 from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Sheet, read_sheet
-from mapmix.tables.selection import CLASS
+from mapmix.tables.selection import CLASS, Selection
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -52,6 +53,17 @@ def as_model_sees(column: Column, is_category: bool) -> Floats | list[str | None
     if column.is_text and is_yes_or_no(column):
         return np.array([_TRUTH.get(cell.strip().lower(), np.nan) for cell in column.cells])
     return column.numbers()
+
+
+def other_columns(sheet: Sheet, selection: Selection) -> pd.DataFrame:
+    """The columns that were not used but may describe the groups, as identifiers cannot."""
+    cells = {}
+    for name, why in selection.carried.items():
+        column = sheet.columns[name]
+        if why not in ("identifier", "date", "earlier result", "empty"):
+            is_category = column.is_text or why == "class codes"
+            cells[name] = column.words() if is_category else column.reading.values
+    return pd.DataFrame(cells, index=range(len(sheet.lines)))
 
 
 def repeats_its_values(column: Column) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 import mapmix as mm
+from mapmix.block_clustering import fit_block_mixture
 from mapmix.cli.inputs import as_model_sees, is_yes_or_no, repeats_its_values
 from mapmix.cli.options import BY_EM, FAMILIES, Method, Model, Prior
 from mapmix.data.reading import as_table
 from mapmix.data.table import Table
-from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.models.mixture import Mixture

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from mapmix.atomic import write_together
 from mapmix.cli.interruption import ctrl_c
 from mapmix.inference.progress import progress_bar
-from mapmix.storage.atomic import write_together
 from mapmix.tables.reading import Sheet
 
 PREDICTION = "predict"  # an origin; that of a fit is its data's checksum

@@ -5,6 +5,8 @@ import re
 from mapmix.cli.options import FAMILIES
 
 _REWRITES = {
+    r',? with (a larger draws=|mm.sample_more\(post\)|moves="auto")': " with more --draws",
+    r" from mm.find_map": "",
     r"n_components=": "--clusters ",
     r"^n_clusters(?= is| sets)": "--clusters",
     r"(?<=so )estimate(?= cannot)": "--estimate",

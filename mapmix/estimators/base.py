@@ -9,13 +9,14 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.reading import ColumnRules, as_frame, as_table
 from mapmix.data.table import CellError, Table
 from mapmix.inference.results import HoldsResult
+from mapmix.report.described import Described
 
 
 class CellTypeError(CellError, TypeError):
     """A cell is neither a number nor text, for which scikit-learn demands a TypeError."""
 
 
-class Clusterer(HoldsResult, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class Clusterer(Described, HoldsResult, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """New rows' columns are matched by name, if they have names, and any others are ignored."""
 
     def predict(self, X: Any) -> Ints:

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mapmix.arrays import Bools, Floats, Ints
+from mapmix.block_clustering import fit_block_mixture
 from mapmix.estimators.base import Clusterer
-from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.em.result import BlockMixtureFit
 
 

@@ -1,1 +1,1 @@
-"""What the command line says about a fit: a few facts for the terminal, and an HTML page."""
+"""What to say about a fit: a dozen lines for the terminal, and an HTML page to hand over."""

@@ -1,148 +1,126 @@
-"""What to say about a Bayesian clustering: its groups, the MAP, the posterior and the chains."""
+"""For the statistician: the MAP against the posterior, its boundaries, the chains and the model."""
 
-from dataclasses import replace
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
-import mapmix as mm
-from mapmix.analysis.comparison import Comparison
-from mapmix.analysis.diagnostics import Diagnosis
-from mapmix.analysis.separability.separation import MOST_CLUSTERS
-from mapmix.arrays import Ints
+from mapmix.analysis import plots
+from mapmix.analysis.partitions.losses import aligned_labels, expected_loss, partition_distance
+from mapmix.analysis.separability.separation import separability
 from mapmix.data.table import Table
 from mapmix.inference.mcmc.posterior import Posterior
-from mapmix.inference.results import Estimate
-from mapmix.report import content
+from mapmix.models.mixture import Mixture
+from mapmix.report.account import Account
 from mapmix.report.boundaries import pair_table
-from mapmix.report.content import Findings, Picture, Section, TextTable, counted
-from mapmix.report.groups import doubt_picture, group_facts, groups_section
-from mapmix.tables.reading import Sheet
-from mapmix.workflow import Clustering
+from mapmix.report.content import Part, Picture, Section, TextTable, counted, listed
 
-_NAMES = {"map": "MAP", "best-visited": "best visited", "vi": "VI", "binder": "Binder"}
+_MOST_SEPARATED = 10  # clusters; the work grows with the square of their number
+_MOST_QUANTITIES = 10
 
 
-def bayesian_findings(result: Clustering, table: Table, sheet: Sheet) -> Findings:
-    kept, post, best = table.select(result.screen.kept), result.posterior, result.best
-    noun = "group" if result.estimate == "groups" else "cluster"
-    facts = content.cluster_facts(result.labels, result.probabilities, noun)
-    sections = [content.clusters_section(kept, result.labels, result.probabilities, noun)]
-    # The diagnostics say as much.
-    others, doubts = {}, (post and post.doubt, result.groups and result.groups.doubt)
-    if post is not None and best is not None:
-        labels, diagnosis = result.data.to_used_rows(result), mm.diagnose(result)
-        own = {} if result.groups else {_NAMES[result.estimate]: labels}
-        comparison = mm.compare_estimates(post, {"MAP": best} | own)
-        if result.groups:
-            facts |= group_facts(result.groups)
-            sections.append(groups_section(result.groups))
-        facts |= _posterior_facts(post, best, result.estimate)
-        sections.append(_posterior_section(post, labels, comparison, result.groups is None))
-        if 1 < best.n_clusters <= MOST_CLUSTERS:
-            lines = np.asarray(sheet.lines)
-            facts["Boundaries"], section = _boundaries(post, best, labels, lines, sheet.place)
-            sections.append(section)
-        if blocks := getattr(post.model.component, "blocks", None):
-            names = (", ".join(kept.columns[j] for j in block) for block in blocks)
-            facts["Column groups"] = " | ".join(names)
-        facts["Diagnostics"] = _in_the_commands_terms(diagnosis.verdict, post)
-        sections += [_chains_section(post, diagnosis), _model_section(post)]
-        for key, name in _NAMES.items():
-            if key not in (result.estimate, "binder"):
-                aligned = result.data.to_all_rows(
-                    mm.aligned_labels(comparison.estimates[name][result.used], labels), -1
-                )
-                others[f"{key.replace('-', '_')}_cluster"] = aligned
-    return Findings(
-        headline=content.headline(result.labels, result.n_clusters, noun),
-        labels=result.labels,
-        probabilities=result.probabilities,
-        facts=facts,
-        notes=tuple(note for note in result.notes if note not in doubts),
-        set_aside=[name for name in table.columns if name not in kept.columns],
-        sections=sections,
-        other_labels=others,
-        outliers=result.outliers if noun == "group" else None,
-    )
+def bayesian_sections(account: Account) -> list[Section]:
+    if (post := account.posterior) is None:
+        return []
+    boundaries = [_boundaries(account)] if account.result.best.n_clusters > 1 else []
+    return [_estimates(account, post), *boundaries, _chains(account, post), _model(post)]
 
 
-def _posterior_facts(post: Posterior, best: Estimate, estimate: str) -> dict[str, str]:
-    chances = mm.n_clusters_posterior(post).nlargest(4).sort_index()
-    odds = ", ".join(f"{k} ({chance:.0%})" for k, chance in chances.items() if chance >= 0.005)
-    family, prior = type(post.model.component).__name__, post.model.partition_prior
-    facts = {
-        "Model": f"{family} with {prior!r}; rows are labelled by {_NAMES.get(estimate, estimate)}",
-        "MAP": _scored(best),
-        "Best visited": _scored(post.best_visited),
+def _estimates(account: Account, post: Posterior) -> Section:
+    data, draws = account.data, account.draws
+    best = data.to_used_rows(account.result.best)
+    estimates = {
+        "MAP": best,
+        "Best visited": data.to_used_rows(post.best_visited),
+        "VI": account.vi,
+        "Binder": account.least_loss("binder"),
     }
-    if estimate == "groups":
-        facts["Model"] += ", each made of one or more of the model's clusters"
-        return facts
-    return facts | {"Posterior": f"numbers of clusters, however small: {odds}"}
-
-
-def _scored(estimate: Estimate) -> str:
-    return f"{counted(estimate.n_clusters, 'cluster')}, log joint {estimate.log_joint:,.2f}"
-
-
-def _posterior_section(
-    post: Posterior, labels: Ints, comparison: Comparison, by_clusters: bool
-) -> Section:
     rows = [
         [
-            name[0].upper() + name[1:],
-            str(each.max() + 1),
-            content.listed([f"{size:,}" for size in sorted(np.bincount(each), reverse=True)], 6),
-            f"{comparison.table.log_joint[name]:,.2f}",
-            f"{comparison.table.expected_vi[name]:.3f}",
-            f"{np.sum(mm.aligned_labels(each, labels) != labels):,}",
+            name,
+            str(labels.max() + 1),
+            listed([f"{size:,}" for size in sorted(np.bincount(labels), reverse=True)], 5),
+            f"{post.model.log_joint(data, labels):,.2f}",
+            f"{expected_loss(draws, labels, 'vi'):.3f}",
+            f"{partition_distance(labels, best):.3f}",
         ]
-        for name, each in (
-            (name, each[post.data.used]) for name, each in comparison.estimates.items()
-        )
+        for name, labels in estimates.items()
     ]
-    titles = ["Partition", "Clusters", "Sizes", "Log joint", "Expected VI", "Rows that differ"]
+    titles = ["Partition", "Clusters", "Sizes", "Log joint", "Expected VI", "VI to the MAP"]
     caption = (
-        "A higher log joint is more probable, and a lower expected variation of information (VI) "
-        "more typical. Rows that differ are counted against the cluster column of labels.csv."
+        "A higher log joint is more probable, and a lower expected variation of information (VI, "
+        f"in bits) more typical. The losses and their searches use {draws.n_draws} of the draws."
+    )
+    if len(post.imputed) or "blocks" in post.latent:
+        caption += " Log joints hold missing cells and blocks at values that suit the best visited."
+    joined = (
+        " A skewed or curved group takes several, so clusters that run into each other were joined, "
+        "in each draw, into the groups above."
     )
     return Section(
         "The MAP against the posterior",
         [
-            "A cluster is one member of the model's family, such as one Gaussian. The MAP is the "
-            "most probable partition into clusters that a search could find, starting from the "
-            "best one that the chains visited. The VI and Binder partitions are those most like "
+            "A cluster is one member of the model's family, such as one Gaussian."
+            + joined * (account.groups is not None),
+            "The MAP is the most probable partition into clusters that a search could find, from "
+            "the best one that the chains visited. The VI and Binder partitions are those most like "
             "the posterior's draws as a whole. Where they agree, the choice does not matter.",
             TextTable(titles, rows, caption),
-            replace(comparison, warning=None).verdict,
-            *([doubt_picture(post, labels)] if by_clusters else []),
             Picture(
-                lambda: mm.plots.n_clusters(post),
+                lambda: plots.n_clusters(post, ax=_low_axes()),
                 "How many clusters the draws have. Some may be tiny, or parts of the MAP's.",
             ),
         ],
     )
 
 
-def _boundaries(
-    post: Posterior, best: Estimate, labels: Ints, lines: Ints, place: str
-) -> tuple[str, Section]:
-    found = mm.separability(post.data, mm.aligned_labels(best, labels), best.model)
-    parts: list[str | Picture | TextTable] = [
-        "Any two clusters of a MAP partition of distinct rows lie on opposite sides of a simple "
-        f"boundary. {found.verdict}",
-        Picture(lambda: mm.plots.clusters(found), "What separates the MAP's clusters."),
-        pair_table(found, lines, place),
+def _low_axes() -> Any:
+    from mapmix.analysis.plots.style import axes_or_new
+
+    return axes_or_new(None, (6.0, 2.6))
+
+
+def _boundaries(account: Account) -> Section:
+    data, best = account.data, account.result.best
+    labels = aligned_labels(data.to_used_rows(best), data.to_used_rows(account.result))
+    kept = np.isin(labels, np.argsort(-np.bincount(labels), kind="stable")[:_MOST_SEPARATED])
+    rows = Table(data.values[kept], data.columns, data.levels)
+    found = separability(rows, labels[kept], Mixture(best.model.component))
+    which = "its clusters" if kept.all() else f"its {_MOST_SEPARATED} largest clusters"
+    outcome = {
+        True: f"This MAP passes: each pair of {which} has a boundary.",
+        False: f"Here some pair of {which} has none, for the reason in the table.",
+        None: f"For some pair of {which}, that could not be decided.",
+    }[found.separable]
+    lines = data.to_used_rows(account.lines)[kept]
+    parts: list[Part] = [
+        "A theorem says that no two clusters of a MAP partition of distinct rows interleave: a "
+        "simple boundary runs between them. Every MAP has this separability, even one whose "
+        "clusters touch, so it checks the search and is no evidence that the clusters are far "
+        f"apart. {outcome}",
+        Picture(lambda: _draw_boundaries(found), "The boundaries between the MAP's clusters."),
+        pair_table(found, lines, account.origin.place),
     ]
-    return found.verdict, Section("Boundaries", parts)
+    return Section("A check on the MAP", parts)
 
 
-def _chains_section(post: Posterior, diagnosis: Diagnosis) -> Section:
+def _draw_boundaries(found: Any) -> Any:
+    ax = plots.clusters(found, max_pairs=6)
+    ax.set_title("", loc="left")
+    return ax
+
+
+def _chains(account: Account, post: Posterior) -> Section:
     n_chains, n_draws = post.n_clusters.shape
-    numbers = diagnosis.table[["mean", "sd", "r_hat", "ess_bulk"]]
-    forms = (",.2f", ",.2f", ".3f", ",.0f")
+    numbers = account.diagnosis.table[["mean", "sd", "r_hat", "ess_bulk"]]
+    caption = "R-hat is near 1 when the chains have seen the same partitions."
+    if len(numbers) > _MOST_QUANTITIES:
+        worst = numbers.r_hat[4:].nlargest(_MOST_QUANTITIES - 4).index
+        numbers = numbers.loc[[*numbers.index[:4], *worst]]
+        caption += " Of the hyperparameters, these mixed worst."
+    forms = (",.5g", ",.3g", ".3f", ",.0f")
     rows = [
-        [name.replace("n_", "").replace("_", " ").capitalize()]
+        [name.replace("n_clusters", "clusters").replace("_", " ")]
         + ["" if np.isnan(x) else f"{x:{form}}" for x, form in zip(values, forms, strict=True)]
         for name, values in numbers.iterrows()
     ]
@@ -150,36 +128,41 @@ def _chains_section(post: Posterior, diagnosis: Diagnosis) -> Section:
         "Can the probabilities be trusted?",
         [
             f"They rest on {counted(n_chains, 'chain')} of {counted(n_draws, 'draw')}, each after "
-            f"{post.tune:,} that were discarded. {_in_the_commands_terms(diagnosis.verdict, post)}",
-            TextTable(
-                ["Quantity", "Mean", "SD", "R-hat", "Effective draws"],
-                rows,
-                "R-hat is near 1 when the chains have seen the same partitions.",
-            ),
-            Picture(lambda: mm.plots.trace(post), "Chains that agree overlap, and have no trend."),
+            f"{counted(post.tune, 'discarded sweep')}. "
+            + account.origin.reworded(account.diagnosis.verdict),
+            TextTable(["Quantity", "Mean", "SD", "R-hat", "Effective draws"], rows, caption),
+            Picture(lambda: plots.trace(post), "Chains that agree overlap, and have no trend."),
         ],
     )
 
 
-def _in_the_commands_terms(verdict: str, post: Posterior) -> str:
-    more = f"--draws {max(4 * post.n_clusters.shape[1], 500)}"
-    verdict = verdict.replace(', with moves="auto"', f" with {more}")
-    verdict = verdict.replace("a larger draws=", more)
-    return verdict.replace("mm.sample_more(post)", more).replace(" from mm.find_map", "")
-
-
-def _model_section(post: Posterior) -> Section:
-    rows = [[name, _shown(value)] for name, value in post.model.component.hyperparameters.items()]
-    caption = "Learned from the table, then held fixed. fit.nc has them in full."
-    rows.append(["partition prior", repr(post.model.partition_prior)])
-    title = type(post.model.component).__name__
-    return Section("The prior", [TextTable([title, "Value"], rows, caption)])
+def _model(post: Posterior) -> Section:
+    component, prior = post.model.component, post.model.partition_prior
+    settings = {field.name: getattr(prior, field.name) for field in fields(prior)}  # type: ignore[arg-type]
+    rows = [
+        [name.replace("_", " "), _shown(value)]
+        for name, value in (component.hyperparameters | settings).items()
+        if value is not None
+    ]
+    parts: list[Part] = [
+        f"Each cluster has the family {type(component).__name__}, and the partition has the prior "
+        f"{type(prior).__name__}.",
+        TextTable(
+            ["Hyperparameter", "Value"], rows, "Those that were sampled are at typical values."
+        ),
+    ]
+    if blocks := getattr(component, "blocks", None):
+        names = (", ".join(post.data.columns[j] for j in block) for block in blocks)
+        parts.append(f"Blocks of columns, independent within a cluster: {' | '.join(names)}.")
+    return Section("The model", parts)
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return listed([f"({_shown(x)})" if np.ndim(x) else _shown(x) for x in value], 12)
     if not isinstance(value, float | np.ndarray):
-        return repr(value)
+        return str(value)
     is_covariance = np.ndim(value) == 2 and np.array_equal(value, np.transpose(value))
     numbers = np.diag(value) if is_covariance else np.ravel(value)
-    text = content.listed([f"{number:.4g}" for number in numbers], 12)
+    text = listed([f"{number:.4g}" for number in numbers], 12)
     return f"diagonal: {text}" if is_covariance else text

@@ -4,7 +4,7 @@ from mapmix.analysis.separability.results import PairSeparation, Separability
 from mapmix.arrays import Ints
 from mapmix.report.content import TextTable, listed
 
-_MOST_PAIRS, _MOST_TERMS = 10, 6
+_MOST_PAIRS, _MOST_TERMS = 10, 8
 
 
 def pair_table(result: Separability, lines: Ints, place: str) -> TextTable:

@@ -1,42 +1,246 @@
-"""What to say about the groups: how many, how firmly parted, and which rows belong to none."""
+"""The first half of the page, for a reader who knows the data and not the method."""
 
+from dataclasses import replace
 from typing import Any
 
-import mapmix as mm
-from mapmix.analysis.groups.result import Groups
-from mapmix.arrays import Ints
-from mapmix.report.content import Picture, Section
+import numpy as np
+import pandas as pd
+
+from mapmix.analysis import plots
+from mapmix.analysis.profiles.wording import estimate_and_interval, item_name, percent
+from mapmix.data.table import Table
+from mapmix.report.account import SURE, Account
+from mapmix.report.content import (
+    Bullets,
+    Cell,
+    Part,
+    Picture,
+    Section,
+    TextTable,
+    counted,
+    listed,
+    sentence,
+)
+from mapmix.report.em import lead
+
+_MOST_GROUPS, _MOST_PROFILED, _GROUPS_ACROSS = 40, 12, 6
+_MOST_OUTLIERS, _MOST_PAIRED, _MOST_NAMES = 10, 4, 60
 
 
-def group_facts(groups: Groups) -> dict[str, str]:
-    name, number = groups.headline.split(": ", 1)
-    outliers = f"{groups.outliers.sum():,}"
-    if groups.outliers.any():
-        outliers += ", strays or background noise; each is counted with its nearest group"
-    return {name: number, "Outliers": outliers}
+def opening(account: Account) -> list[Part]:
+    """What the groups are, what sets each apart, and how sure that is."""
+    found, noun = account.profile, account.noun
+    rows = []
+    for k, size in enumerate(found.sizes[:_MOST_GROUPS].itertuples()):
+        plain = "no one column sets it apart" if len(found.sizes) > 1 else "it holds every row"
+        traits = sentence("; ".join(found.traits(k)) or plain)
+        also = "; ".join(found.traits(k, 2, used=False))
+        rows.append(
+            [
+                _name(noun, k),
+                Cell(f"{size.rows:,}", percent(size.share)),
+                Cell(traits, also and f"Also, in columns not used: {also}."),
+                percent(size.certainty) if size.rows else "",
+            ]
+        )
+    caption = (
+        f"In brackets, the {noun}'s typical value against that of all other rows. Certainty is the "
+        f"average chance that a row placed in the {noun} belongs there."
+    )
+    if len(rows) < len(found.sizes):
+        caption += f" These are the first {len(rows)} {noun}s."
+    sorted_by = f"Rows were sorted by their likeness in {listed(account.used, 8)}. "
+    return [
+        sorted_by * bool(account.used) + _how_sure(account),
+        TextTable([noun.capitalize(), "Rows", "What sets it apart", "Certainty"], rows, caption),
+    ]
 
 
-def groups_section(groups: Groups) -> Section:
+def _name(noun: str, k: int, under: str = "") -> Cell:
+    return Cell(f"{noun.capitalize()}\xa0{k}", under, cluster=k)
+
+
+def _how_sure(account: Account) -> str:
+    n_rows, noun, count = np.sum(account.labels >= 0), account.noun, account.result.n_clusters
+    placed = (
+        f"Every row is placed with at least {SURE:.0%} certainty."
+        if not account.n_doubtful
+        else f"{n_rows - account.n_doubtful:,} of the {n_rows:,} rows are placed with at least "
+        f"{SURE:.0%} certainty; the rest could belong to another {noun}."
+    )
+    placed = placed if count > 1 else f"The rows do not fall into separate {noun}s."
+    if account.em:
+        return f"{placed} {lead(account.em)}"
+    chances = account.result.n_clusters_posterior
+    chance = f"{min(max(chances.get(count, 0.0), 0.01), 0.99):.0%}"
+    chance = {"1%": "1% or less", "99%": "99% or more"}.get(chance, chance)
+    text = f"The chance that the number of {noun}s is {count} is {chance}"
+    if account.groups and account.groups.asked:
+        text = f"{counted(count, noun)} were asked for. {text}"
+    rivals = chances.drop(count, errors="ignore").nlargest(3)
+    if rivals := [f"{k} ({chance:.0%})" for k, chance in rivals.items() if chance >= 0.02]:
+        text += f"; it could instead be {' or '.join(rivals)}"
+    return f"{placed} {text}."
+
+
+def warnings(account: Account) -> list[str]:
+    if account.posterior is None or account.diagnosis.converged:
+        return account.notes
+    unsettled = (
+        f"Treat these {account.noun}s and chances as provisional: the computation has not been "
+        "shown to settle on one answer. “Can the probabilities be trusted?”, below, has the details."
+    )
+    return [unsettled, *account.notes]
+
+
+def plain_sections(account: Account) -> list[Section]:
+    if not account.used:
+        return [_columns(account)]
+    tree = [_tree(account)] if account.groups and account.groups.tree.n_pieces > 1 else []
+    return [_differences(account), *_doubt(account), _outliers(account), *tree, _columns(account)]
+
+
+def _differences(account: Account) -> Section:
+    found, noun = account.profile, account.noun
+    used = replace(found, table=found.table[found.table.used])
+    caption = f"A line for each {noun}. The short bars are 95% intervals."
+    if len(found.sizes) > 10:
+        caption += f" These are the first ten {noun}s."
+    parts: list[Part] = [Picture(lambda: plots.profile(used), caption)]
+    if (n_shown := used.table.column.nunique()) < len(account.used):
+        chosen = f"the {n_shown} that tell the {noun}s apart best"
+        parts.insert(0, f"Of the {len(account.used):,} columns used, these are {chosen}.")
+    parts += _profile_tables(account, used.table)
+    caption = f"Each dot is a row, in its {noun}'s colour."
+    if len(account.used) > _MOST_PAIRED:
+        caption += f" These four columns are among those that tell the {noun}s apart best."
+    if (table := _numbers(account)).columns:
+        parts.append(Picture(lambda: _draw_pairs(table, account), caption))
+    return Section(f"How the {noun}s differ" if len(found.sizes) > 1 else "The rows", parts)
+
+
+def _profile_tables(account: Account, lines: pd.DataFrame) -> list[TextTable]:
+    """Several tables if there are many groups, so that none is wider than a page."""
+    sizes, noun = account.profile.sizes, account.noun
+    items = [lines[at : at + len(sizes)] for at in range(0, len(lines), len(sizes))]
+    shown = np.arange(min(len(sizes), _MOST_PROFILED))
+    tables = []
+    for some in np.array_split(shown, -(-len(shown) // _GROUPS_ACROSS)):
+        titles = [_name(noun, k, counted(sizes.rows[k], "row")) for k in some.tolist()]
+        rows: list[list[str | Cell]] = []
+        for item in items:
+            own = list(item.iloc[some].itertuples())
+            cells = [
+                Cell(*estimate_and_interval(x), contrast=np.nan_to_num(x.contrast)) for x in own
+            ]
+            rows.append([item_name(own[0]), *cells])
+        tables.append(TextTable(["Column", *titles], rows))
+    caption = (
+        f"Each {noun}'s average, median or share, above its 95% interval, which allows for rows "
+        f"whose {noun} is in doubt. Orange is above the other rows, and blue below."
+    )
+    if len(shown) < len(sizes):
+        caption += f" These are the first {len(shown)} {noun}s."
+    return [*tables[:-1], replace(tables[-1], caption=caption)]
+
+
+def _numbers(account: Account) -> Table:
+    """The columns used that are no categories, as they were recorded, in the rows that have a group."""
+    given = account.data.given
+    kept = [j for j in account.data.screen.kept if not (given.levels and given.levels[j])]
+    table = given.select(kept)
+    return Table(table.values[account.labels >= 0], table.columns)
+
+
+def _draw_pairs(table: Table, account: Account) -> Any:
+    from mapmix.analysis.plots.rows import pick_columns
+    from mapmix.analysis.plots.style import short
+
+    labels = account.labels[account.labels >= 0]
+    numbers = np.unique(labels, return_inverse=True)[1]
+    shown = table.select(pick_columns(table, numbers, None, _MOST_PAIRED))
+    most = 64 // len(shown.columns)  # characters that fit beside a panel
+    axes = plots.pairs(replace(shown, columns=tuple(short(x, most) for x in shown.columns)), labels)
+    axes[0, -1].get_legend().set_title(account.noun)
+    return axes
+
+
+def _doubt(account: Account) -> list[Section]:
+    """Which groups are mistaken for each other."""
+    noun, placed = account.noun, account.labels >= 0
+    if not account.n_doubtful:
+        return []
+    labels, shares = account.labels[placed], account.probabilities[placed].copy()
+    in_doubt = shares[np.arange(len(labels)), labels] < SURE
+    shares[np.arange(len(labels)), labels] = -1
+    pairs = np.sort(np.column_stack([labels, shares.argmax(axis=1)])[in_doubt], axis=1)
+    counts = pd.DataFrame(pairs).value_counts()
+    between = [f"{n:,} between {noun}s {a} and {b}" for (a, b), n in counts.head(5).items()]
+    text = (
+        f"Rows with less than a {SURE:.0%} chance of belonging to their own {noun}: "
+        f"{account.n_doubtful:,}. The doubt lies{' chiefly' * (len(counts) > 5)} here:"
+    )
+    return [Section("Which rows are in doubt?", [text, Bullets(between)])]
+
+
+def _outliers(account: Account) -> Section:
+    rows, noun, place = np.flatnonzero(account.result.outliers), account.noun, account.origin.place
+    if not len(rows):
+        looked = account.groups or account.em
+        return Section("Outliers", ["None was found." if looked else "None was looked for."])
+    text = (
+        f"Rows that fit no {noun} well: {len(rows):,}. They may be errors or rare cases. Each is "
+        f"counted with its nearest {noun}."
+    )
+    table = _numbers(account)
+    if not table.columns:
+        numbers = listed(list(map(str, account.lines[rows])), _MOST_NAMES)
+        return Section("Outliers", [text, f"Their {place}s: {numbers}."])
+    frame = pd.DataFrame(table.values, np.flatnonzero(account.labels >= 0))
+    typical = frame.groupby(account.labels[frame.index]).transform("median")
+    deviations = (frame - typical).abs()
+    oddness = (deviations / deviations.mean()).fillna(0).loc[rows]
+    lines = []
+    for row in oddness.max(axis=1).nlargest(_MOST_OUTLIERS).index:
+        j = oddness.loc[row].idxmax()
+        values = (f"{each[j][row]:,.7g}" for each in (frame, typical))
+        lines.append(
+            [str(account.lines[row]), _name(noun, account.labels[row]), table.columns[j], *values]
+        )
+    titles = [place.capitalize(), "Nearest", "Oddest column", "Its value", f"The {noun}'s median"]
+    caption = f"The {len(lines)} farthest out. " * (len(lines) < len(rows))
+    caption += (
+        "Rows count from 0." if account.origin.lines is None else "labels.csv marks them all."
+    )
+    return Section("Outliers", [text, TextTable(titles, lines, caption)])
+
+
+def _tree(account: Account) -> Section:
+    cut = "--clusters K" if account.origin.command else "result.cut(K)"
     return Section(
-        "How many groups?",
+        "Could there be fewer groups, or more?",
         [
-            "A group is what a person would circle. A skewed or curved one takes several of the "
-            "model's clusters, so clusters that run into each other are joined. This is done in "
-            f"each draw, which gives every number of groups a probability. {groups.headline}.",
+            "Read this tree from the left, where all rows are together. The clearest divisions come "
+            "first, and each is marked with the chance that its two sides are really different "
+            "groups. Dotted branches are the next divisions that could be made.",
             Picture(
-                lambda: mm.plots.tree(groups),
-                "Each split is marked with its support: the probability that its two sides are "
-                "different groups. --clusters K cuts this tree into K groups.",
+                lambda: plots.tree(account.groups),
+                f"In brackets, the rows at the core of each branch. {cut} cuts it into K groups.",
             ),
-            doubt_picture(groups),
         ],
     )
 
 
-def doubt_picture(result: Any, labels: Ints | None = None) -> Picture:
-    if result.data.levels:  # Categories have no places to draw.
-        return Picture(lambda: mm.plots.membership(result, labels), "Each row's probabilities.")
-    return Picture(
-        lambda: mm.plots.uncertainty(result, labels),
-        "Where the doubt lies. labels.csv has every row's probabilities.",
-    )
+def _columns(account: Account) -> Section:
+    found, noun = account.profile, account.noun
+    others = found.table[~found.table.used]
+    reasons = [f"{name} ({why})" for name, why in account.unused.items()]
+    reasons += [name for name in others.column.unique() if name not in account.unused]
+    parts: list[Part] = ["Every column was used."]
+    if reasons:
+        parts = [f"These played no part in finding the {noun}s: {listed(reasons, _MOST_NAMES)}."]
+    if len(others):
+        parts += _profile_tables(account, others)
+    if account.data.notes:
+        parts.append(Bullets(list(map(account.origin.reworded, account.data.notes))))
+    return Section("Columns that were not used", parts)

@@ -1,16 +1,26 @@
-"""Render findings as one HTML file that needs nothing else and runs no script."""
+"""The report as one HTML file that needs nothing else and runs no script."""
 
 import base64
 import io
+import os
 import re
 import warnings
-from collections.abc import Sequence
 from importlib.resources import files
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mapmix.report.content import Findings, Picture
-from mapmix.storage.netcdf import version
+from mapmix.analysis.groups.result import HoldsGroups
+from mapmix.atomic import write_together
+from mapmix.inference.em.result import BlockMixtureFit
+from mapmix.inference.results import result_of
+from mapmix.release import version
+from mapmix.report import groups
+from mapmix.report.account import Account, Origin
+from mapmix.report.bayesian import bayesian_sections
+from mapmix.report.content import Picture
+from mapmix.report.em import em_sections
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # Text stays text in the SVG, so that the browser's fonts cover any script.
@@ -18,20 +28,32 @@ _SETTINGS = {
     "svg.fonttype": "none",
     "svg.hashsalt": "mapmix",
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "font.size": 11,
 }
 
 
-def render_report(
-    title: str,
-    findings: Findings,
-    facts: dict[str, str],
-    notes: Sequence[str],
-    command: str,
-) -> bytes:
-    import jinja2
-    import matplotlib
+def write_report(
+    result: Any, path: str | os.PathLike[str], extra: Any = None, *, title: str | None = None
+) -> Path:
+    """Write one HTML page: the groups in plain words first, and the statistics after.
 
-    matplotlib.use("svg")
+    ``result`` is of ``mm.cluster`` or ``mm.fit_block_mixture``, or a fitted estimator. ``extra``
+    has other columns of the same rows, on which the groups are described too (see ``mm.profile``).
+    """
+    result = result_of(result)
+    if not isinstance(result, HoldsGroups | BlockMixtureFit):
+        raise ValueError(
+            "a report needs a result of mm.cluster or mm.fit_block_mixture, or a fitted "
+            f"estimator, not {type(result).__name__}"
+        )
+    page = render_report(Account(result, extra, Origin(title or "")))
+    write_together({(path := Path(path)): page})
+    return path
+
+
+def render_report(account: Account) -> bytes:
+    import jinja2
+
     from mapmix.analysis.plots.style import cluster_colour
 
     environment = jinja2.Environment(
@@ -40,7 +62,13 @@ def render_report(
     environment.filters |= {"as_image": _as_image, "colour": cluster_colour}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
-        title=title, findings=findings, facts=facts, notes=notes, command=command, version=version()
+        headline=account.headline,
+        origin=account.origin,
+        opening=groups.opening(account),
+        warnings=groups.warnings(account),
+        plain=groups.plain_sections(account),
+        technical=em_sections(account.em) if account.em else bayesian_sections(account),
+        version=version(),
     )
     return page.encode("utf-8", "backslashreplace")
 
@@ -50,7 +78,11 @@ def _as_image(picture: Picture) -> str:
     import matplotlib.pyplot as plt
 
     buffer = io.StringIO()
-    with plt.style.context(["default", _SETTINGS]), warnings.catch_warnings(action="ignore"):
+    with (
+        plt.style.context(["default", _SETTINGS]),
+        plt.ioff(),
+        warnings.catch_warnings(action="ignore"),
+    ):
         figure = np.ravel(picture.draw())[0].figure
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
         plt.close(figure)

@@ -9,7 +9,6 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +16,10 @@ import h5netcdf
 import numpy as np
 from numpy.typing import NDArray
 
+from mapmix.atomic import write_together
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.inference.mcmc.sweeps import QUANTITIES
-from mapmix.storage.atomic import write_together
+from mapmix.release import version
 from mapmix.storage.description import Describer, UnknownFamilyError, rebuild
 from mapmix.storage.migrations import FORMAT_VERSION
 from mapmix.storage.seal import add_seal, check_seal
@@ -87,13 +87,6 @@ def read_attributes(path: Path) -> dict[str, Any]:
     """Those of a file that ``load`` has opened, with any that were given to ``as_netcdf``."""
     with h5netcdf.File(path, "r") as file:
         return dict(file.attrs)
-
-
-def version() -> str:
-    try:
-        return metadata.version("mapmix")
-    except metadata.PackageNotFoundError:
-        return "(source tree)"
 
 
 class _Refusal(ValueError):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mapmix as mm
-from mapmix.storage.atomic import write_together
+from mapmix.atomic import write_together
 
 resource = pytest.importorskip("resource")
 

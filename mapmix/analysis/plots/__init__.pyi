@@ -13,6 +13,7 @@ from .groups import tree as tree
 from .partitions import membership as membership
 from .partitions import n_clusters as n_clusters
 from .partitions import similarity as similarity
+from .profiles import profile as profile
 from .rows import estimates as estimates
 from .rows import pairs as pairs
 from .rows import uncertainty as uncertainty

@@ -39,3 +39,8 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.0, 4.2)) -> Axes
         _, ax = plt.subplots(figsize=size, layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def short(name: str, most: int) -> str:
+    """Long names often differ only at their ends, so the middle goes."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - (most + 1) // 2 :]}"

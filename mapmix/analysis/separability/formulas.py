@@ -11,7 +11,8 @@ def formula(
 ) -> str:
     """A positive multiple of the function, whose heaviest term has coefficient 1 or -1.
 
-    Rounding moves the function by less than 1 within the box that ``points`` span.
+    Rounding moves the function by less than 1 within the box that ``points`` span. Part of a
+    function would not separate, so one of more than ``most_terms`` is described instead.
     """
     origin = _origin(points)
     function, extents = function.about(origin), np.abs(points - origin).max(axis=0)
@@ -27,18 +28,26 @@ def formula(
     sizes = np.abs(coefficients) * [term[1] for term in terms]
     digits = int(np.clip(np.ceil(np.log10(sizes.sum() + abs(function.constant))) + 1, 3, 17))
     heaviest = np.argsort(-sizes)[: max(1, (sizes > 0.01 / len(sizes)).sum())]
-    unit, kept = abs(coefficients[heaviest[0]]), np.sort(heaviest[:most_terms])
+    if most_terms is not None and len(heaviest) > most_terms:
+        return _in_words(function, names, extents)
+    unit, kept = abs(coefficients[heaviest[0]]), np.sort(heaviest)
     parts = [f"{coefficients[k] / unit:+.{digits}g}" for k in kept]
     parts = [
         f"{part[0]} {'' if part[1:] == '1' else part[1:] + ' '}{terms[k][2]}"
         for part, k in zip(parts, kept, strict=True)
     ]
-    if len(kept) < len(heaviest):
-        parts.append(f"+ [{len(heaviest) - len(kept)} more terms]")
     if abs(function.constant) > 0.01:
         parts.append(_signed(f"{function.constant / unit:+.{digits}g}"))
     text = " ".join(parts)
     return text[2:] if text[0] == "+" else "-" + text[2:]
+
+
+def _in_words(function: Quadratic, names: tuple[str, ...], extents: Floats) -> str:
+    reach = np.abs(function.linear) * extents
+    if function.quadratic is not None:
+        reach += extents * (np.abs(function.quadratic) @ extents)
+    *first, last = (names[j] for j in np.argsort(-reach)[:3])
+    return f"a function of {len(names)} variables, chiefly {', '.join(first)} and {last}"
 
 
 def _origin(points: Floats) -> Floats:

@@ -1,0 +1,121 @@
+"""Draws of every row's group, through which the doubt about membership reaches a profile."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from mapmix.analysis.groups.result import groups_behind
+from mapmix.analysis.predictive.fitted import Fit, as_fit
+from mapmix.analysis.profiles.variables import MOST_LEVELS, Variable
+from mapmix.arrays import Floats, Ints
+from mapmix.data.labels import NO_CLUSTER
+from mapmix.data.prepared import PreparedTable
+from mapmix.inference.em.result import BlockMixtureFit
+from mapmix.inference.mcmc.posterior import HoldsPosterior
+
+_BURN_IN = 20  # sweeps; each removes most of what is left of the attenuation
+_ROWS_A_BIN = 10  # in an average group
+
+
+def probabilities_of(result: Any) -> Floats:
+    """(row, group) for the fitted rows; NaN for one that was left out."""
+    if isinstance(result, HoldsPosterior):
+        return result.probabilities
+    if not isinstance(result, BlockMixtureFit):
+        raise ValueError(
+            "this needs each row's probabilities, so pass a result of mm.cluster, mm.find_groups "
+            f"or mm.fit_block_mixture, or a fitted estimator, not {type(result).__name__}"
+        )
+    if np.isnan(result.data.observed).all():
+        raise ValueError("this fit was saved without its rows, so fit again to describe them")
+    return result.predict_proba(result.data.given)
+
+
+def row_weights(data: PreparedTable) -> Floats:
+    """(given row,): how much each counts."""
+    return np.ones(len(data.used)) if data.weights is None else data.to_all_rows(data.weights, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Memberships:
+    """The ``rows`` that have a group, and their probabilities given that the groups are distinct."""
+
+    rows: Ints
+    labels: Ints
+    certainty: Floats  # each one's probability of its own group, as reported
+    probabilities: Floats
+    weights: Floats
+    data: PreparedTable
+    fit: Fit | None
+
+    @classmethod
+    def of(cls, result: Any) -> Self:
+        probabilities, weights = probabilities_of(result), row_weights(result.data)
+        rows = np.flatnonzero((result.labels != NO_CLUSTER) & (weights > 0))
+        probabilities, labels = probabilities[rows], result.labels[rows]
+        certainty = probabilities[np.arange(len(rows)), labels]
+        if groups := groups_behind(result):  # Undo the sharing by draws that have them as one.
+            probabilities = np.clip(probabilities @ np.linalg.pinv(groups.blending), 0, 1)
+        fit = as_fit(result) if isinstance(result, HoldsPosterior) and result.posterior else None
+        return cls(rows, labels, certainty, probabilities, weights[rows], result.data, fit)
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.probabilities.shape[1])
+
+    def draws(self, count: int, rng: np.random.Generator) -> Iterator[Ints]:
+        """Rows move between groups together, as they do in the posterior's own draws.
+
+        A drawn cluster goes to the group that has most of its rows. If it also holds most of some
+        other group, its rows are dealt between those by their probabilities. EM has no draws, so
+        each row is dealt on its own.
+        """
+        if self.fit is None:
+            yield from (_dealt(self.probabilities, rng) for _ in range(count))
+            return
+        for draw in self.fit.spread(count):
+            clusters = 1 + self.data.to_all_rows(self.fit.labels(draw), NO_CLUSTER)[self.rows]
+            shared = np.zeros((clusters.max() + 1, self.n_groups))
+            np.add.at(shared, (clusters, self.labels), 1)
+            allowed = (shared == shared.max(axis=1, keepdims=True)) | (shared == shared.max(axis=0))
+            allowed[0] = True  # rows that the chains did not see
+            yield _dealt(allowed[clusters] * (self.probabilities + 1e-12), rng)
+
+    def draws_given(self, other: Variable, count: int, rng: np.random.Generator) -> Iterator[Ints]:
+        """Draws that heed a column which the fit did not see.
+
+        Draws blind to it would mix the groups' values, and understate their differences. So it gets
+        a histogram q in each group, and a Gibbs sampler alternates between q and
+
+            P(group | row, its value) = P(group | row) q[group, value], up to a constant
+        """
+        seen, bins = other.codes >= 0, other.codes
+        if not other.is_category:
+            n_bins = np.clip(seen.sum() // (_ROWS_A_BIN * self.n_groups), 2, MOST_LEVELS)
+            middles = (other.counts.cumsum() - other.counts / 2) / seen.sum()
+            bins = (n_bins * middles).astype(np.int64)[other.codes]
+        labels = self.labels
+        for sweep in range(-_BURN_IN, count):
+            counts = np.ones((bins.max() + 1, self.n_groups)) / 2  # Jeffreys's prior
+            np.add.at(counts, (bins[seen], labels[seen]), 1)
+            q = rng.gamma(counts)
+            likelihood = np.where(seen[:, None], (q / q.sum(axis=0))[bins], 1.0)
+            labels = _dealt(self.probabilities * likelihood, rng)
+            if sweep >= 0:
+                yield labels
+
+    def bootstrap_weights(self, rng: np.random.Generator) -> Floats:
+        """Rubin's Bayesian bootstrap. Rows that must share a cluster are resampled as one."""
+        if self.data.ids is None:
+            return self.weights * rng.exponential(size=len(self.rows))
+        units = np.unique(self.data.ids, return_inverse=True)[1]
+        shared = rng.exponential(size=units.max() + 1)[units]
+        return np.asarray(self.weights * self.data.to_all_rows(shared, 1.0)[self.rows])
+
+
+def _dealt(weights: Floats, rng: np.random.Generator) -> Ints:
+    """A column for each row, in proportion to its weights."""
+    edges = weights.cumsum(axis=1)
+    return np.asarray((edges[:, :-1] < rng.random((len(edges), 1)) * edges[:, -1:]).sum(axis=1))

@@ -1,0 +1,46 @@
+"""A line of a profile's table in words, with as many digits as its interval supports."""
+
+from typing import Any
+
+import numpy as np
+
+from mapmix.analysis.profiles.variables import MEDIAN, SHARE
+
+
+def item_name(line: Any) -> str:
+    if line.statistic == SHARE:
+        return f"{line.column} = {line.level}"
+    return f"{line.column} (median)" if line.statistic == MEDIAN else str(line.column)
+
+
+def estimate_and_interval(line: Any) -> tuple[str, str]:
+    if np.isnan(line.estimate):
+        return "no value", ""
+    estimate, lower, upper = (number(line, x) for x in (line.estimate, line.lower, line.upper))
+    return estimate, f"{lower.removesuffix('%')} to {upper}"
+
+
+def trait(line: Any) -> str:
+    """Such as "higher age (41, against 35)", where the second number is the other rows'."""
+    against = f"({number(line, line.estimate)}, against {number(line, line.others)})"
+    is_higher = line.estimate > line.others
+    if line.statistic == SHARE:
+        return f"{'more' if is_higher else 'less'} often {item_name(line)} {against}"
+    return f"{'higher' if is_higher else 'lower'} {line.column} {against}"
+
+
+def number(line: Any, value: float) -> str:
+    if line.statistic == SHARE:
+        return percent(value)
+    # The first digit that is in doubt; but every group's are good to a tenth of the column's spread.
+    unit = min(line.upper - line.lower or np.inf, line.sd / 3)
+    unit = max(unit, line.sd / 100) or abs(value) / 1e5 or 1.0
+    decimals = max(0, -int(np.floor(np.log10(unit))))
+    if decimals > 6 or abs(value) >= 1e12:
+        return f"{value:.{int(np.clip(np.log10(abs(value) / unit + 1) + 1, 2, 15))}g}"
+    return "0" if value == 0 else f"{value:z,.{decimals}f}"
+
+
+def percent(share: float) -> str:
+    """Rounding never turns some into none."""
+    return f"{share:.1%}" if 0.0005 <= share < 0.01 else f"{share:.0%}"

@@ -1,0 +1,132 @@
+"""What the terminal and the page both say about a result. Each part is computed when first used."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mapmix.analysis.diagnostics import Diagnosis, diagnose
+from mapmix.analysis.groups.result import Groups, groups_behind
+from mapmix.analysis.partitions.draws import Draws, as_draws
+from mapmix.analysis.partitions.point_estimates import point_estimate
+from mapmix.analysis.profiles.memberships import probabilities_of
+from mapmix.analysis.profiles.profile import Profile, profile
+from mapmix.arrays import Floats, Ints
+from mapmix.data.prepared import PreparedTable
+from mapmix.inference.em.result import BlockMixtureFit
+from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.report.content import counted
+
+SURE = 0.9  # a row's probability of its own group, below which it is in doubt
+_MOST_COLUMNS = 30
+# The VI and Binder partitions are only set beside the result, so a short search will do.
+_FEWEST_DRAWS, _MOST_DRAWS, _LABELS_SEARCHED, _STARTS = 20, 100, 100_000, 2
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the table came from, as far as the result cannot know it."""
+
+    title: str = ""
+    place: str = "row"  # what ``lines`` count
+    lines: Sequence[int] | None = None  # each row's; by default its position
+    unused: Mapping[str, str] = field(default_factory=dict)  # columns, and why
+    notes: Sequence[str] = ()
+    command: str = ""
+    reworded: Callable[[str], str] = str  # for advice, which names Python's arguments
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """``result`` is a Clustering or an EM fit, and ``extra`` has other columns of its rows."""
+
+    result: Any
+    extra: Any = None
+    origin: Origin = field(default_factory=Origin)
+
+    @property
+    def data(self) -> PreparedTable:
+        data: PreparedTable = self.result.data
+        return data
+
+    @property
+    def labels(self) -> Ints:
+        return np.asarray(self.result.labels)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        return probabilities_of(self.result)
+
+    @property
+    def groups(self) -> Groups | None:
+        return groups_behind(self.result)
+
+    @property
+    def em(self) -> BlockMixtureFit | None:
+        return self.result if isinstance(self.result, BlockMixtureFit) else None
+
+    @property
+    def posterior(self) -> Posterior | None:
+        return None if self.em else self.result.posterior
+
+    @property
+    def noun(self) -> str:
+        return "group" if not self.em and self.result.estimate == "groups" else "cluster"
+
+    @property
+    def headline(self) -> str:
+        count = counted(self.result.n_clusters, self.noun)
+        return f"{count} in {counted(np.sum(self.labels >= 0), 'row')}"
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile(self.result, self.extra, most=_MOST_COLUMNS)
+
+    @property
+    def n_doubtful(self) -> int:
+        return int(np.sum(self.probabilities[np.arange(len(self.labels)), self.labels] < SURE))
+
+    @property
+    def lines(self) -> Ints:
+        return np.asarray(self.origin.lines or range(len(self.labels)))
+
+    @property
+    def used(self) -> list[str]:
+        return [self.data.given.columns[j] for j in self.data.screen.kept]
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """The columns that were not clustered on, and why."""
+        screen, names = self.data.screen, self.data.given.columns
+        reasons = dict.fromkeys(screen.constant, "constant")
+        reasons |= dict.fromkeys(screen.dependent, "follows from other columns")
+        return {**self.origin.unused, **{names[j]: why for j, why in reasons.items()}}
+
+    @property
+    def notes(self) -> list[str]:
+        """But for those on the columns and the chains, which have places of their own."""
+        said = (self.posterior and self.posterior.doubt, self.groups and self.groups.doubt)
+        own = (note for note in self.result.notes if note not in (*said, *self.data.notes))
+        return [*self.origin.notes, *map(self.origin.reworded, own)]
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose(self.result)
+
+    @cached_property
+    def draws(self) -> Draws:
+        count = np.clip(_LABELS_SEARCHED // len(self.data.values), _FEWEST_DRAWS, _MOST_DRAWS)
+        return as_draws(self.posterior).thinned(int(count))
+
+    @cached_property
+    def vi(self) -> Ints:
+        return self.least_loss("vi")
+
+    def least_loss(self, loss: str) -> Ints:
+        """The modelled rows' labels."""
+        if self.result.estimate == loss:
+            return self.data.to_used_rows(self.result)
+        most = int(self.draws.n_clusters.max())
+        return point_estimate(self.draws, loss, max_clusters=most, starts=_STARTS).labels
