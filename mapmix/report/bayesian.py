@@ -54,8 +54,8 @@ def _estimates(account: Account, post: Posterior) -> Section:
     if len(post.imputed) or "blocks" in post.latent:
         caption += " Log joints hold missing cells and blocks at values that suit the best visited."
     joined = (
-        " A skewed or curved group takes several, so clusters that run into each other were joined, "
-        "in each draw, into the groups above."
+        " A skewed or curved group takes several, so clusters that run into each other were "
+        "joined, in each draw, into the groups above."
     )
     return Section(
         "The MAP against the posterior",
@@ -63,8 +63,8 @@ def _estimates(account: Account, post: Posterior) -> Section:
             "A cluster is one member of the model's family, such as one Gaussian."
             + joined * (account.groups is not None),
             "The MAP is the most probable partition into clusters that a search could find, from "
-            "the best one that the chains visited. The VI and Binder partitions are those most like "
-            "the posterior's draws as a whole. Where they agree, the choice does not matter.",
+            "the best one that the chains visited. The VI and Binder partitions are those most "
+            "like the posterior's draws as a whole. Where they agree, the choice does not matter.",
             TextTable(titles, rows, caption),
             Picture(
                 lambda: plots.n_clusters(post, ax=_low_axes()),

@@ -88,7 +88,7 @@ def warnings(account: Account) -> list[str]:
         return account.notes
     unsettled = (
         f"Treat these {account.noun}s and chances as provisional: the computation has not been "
-        "shown to settle on one answer. “Can the probabilities be trusted?”, below, has the details."
+        "shown to settle on one answer. “Can the probabilities be trusted?”, below, says why."
     )
     return [unsettled, *account.notes]
 
@@ -145,7 +145,7 @@ def _profile_tables(account: Account, lines: pd.DataFrame) -> list[TextTable]:
 
 
 def _numbers(account: Account) -> Table:
-    """The columns used that are no categories, as they were recorded, in the rows that have a group."""
+    """The columns of numbers that were used, as recorded, in the rows that have a group."""
     given = account.data.given
     kept = [j for j in account.data.screen.kept if not (given.levels and given.levels[j])]
     table = given.select(kept)
@@ -220,9 +220,9 @@ def _tree(account: Account) -> Section:
     return Section(
         "Could there be fewer groups, or more?",
         [
-            "Read this tree from the left, where all rows are together. The clearest divisions come "
-            "first, and each is marked with the chance that its two sides are really different "
-            "groups. Dotted branches are the next divisions that could be made.",
+            "Read this tree from the left, where all rows are together. The clearest divisions "
+            "come first, and each is marked with the chance that its two sides are really "
+            "different groups. Dotted branches are the next divisions that could be made.",
             Picture(
                 lambda: plots.tree(account.groups),
                 f"In brackets, the rows at the core of each branch. {cut} cuts it into K groups.",

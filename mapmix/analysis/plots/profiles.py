@@ -55,7 +55,7 @@ def _telling(lines: pd.DataFrame, n_groups: int) -> pd.DataFrame:
     """Without the first of two levels, which mirrors the second, and the weakest of too many."""
     items = lines[::n_groups]
     by_column = items.groupby("column", sort=False)
-    mirrors = (by_column.level.transform("size") == 2) & (by_column.cumcount() == 0)
+    mirrors = (by_column["level"].transform("size") == 2) & (by_column.cumcount() == 0)
     strengths = np.nan_to_num(lines.contrast.abs()).reshape(-1, n_groups).max(axis=1)
     strongest = np.argsort(np.argsort(np.where(mirrors, 1, -strengths), kind="stable"))
     return lines[np.repeat(~mirrors.to_numpy() & (strongest < _MOST_ITEMS), n_groups)]

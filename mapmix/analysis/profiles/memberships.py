@@ -40,7 +40,7 @@ def row_weights(data: PreparedTable) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Memberships:
-    """The ``rows`` that have a group, and their probabilities given that the groups are distinct."""
+    """The ``rows`` that have a group, and their probabilities if the groups are distinct."""
 
     rows: Ints
     labels: Ints

@@ -32,8 +32,8 @@ class Profile:
     table
         A line for each column, level and group: the ``statistic``, its ``estimate``, ``lower`` and
         ``upper``; its value among the ``others`` and ``overall``; the ``contrast`` with the others
-        (Cliff's delta); the ``rows`` that have a value; the column's ``sd``, ``least`` and ``most``;
-        and whether it was ``used`` in the fit.
+        (Cliff's delta); the ``rows`` that have a value; the column's ``sd``, ``least`` and
+        ``most``; and whether it was ``used`` in the fit.
     sizes
         For each group: the ``rows`` labelled with it, their ``certainty`` (mean probability of it),
         and its ``share`` with ``lower`` and ``upper``.

@@ -32,7 +32,7 @@ def trait(line: Any) -> str:
 def number(line: Any, value: float) -> str:
     if line.statistic == SHARE:
         return percent(value)
-    # The first digit that is in doubt; but every group's are good to a tenth of the column's spread.
+    # Down to the first digit in doubt, within a third to a hundredth of the column's spread.
     unit = min(line.upper - line.lower or np.inf, line.sd / 3)
     unit = max(unit, line.sd / 100) or abs(value) / 1e5 or 1.0
     decimals = max(0, -int(np.floor(np.log10(unit))))
