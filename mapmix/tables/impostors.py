@@ -10,6 +10,7 @@ from mapmix.arrays import Floats
 _SUMMARY = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|mean|average|median|summe|gesamt):?")
 _BESIDE_ONE = re.compile(r"(?i)(sd|std|min|max|count):?")  # Alone, these may be names.
 _CODE = re.compile(r"-?(9+[78]?|77+|88+)\.(0|9+|25)|-1\.0")
+_FAR = 10  # ranges of the other values: so far off, any repeated value but 0 may be a code
 _MOST_FOOTERS = 9
 _COINCIDENCE = 1e-4  # the greatest chance that an ordinary row would match so closely
 
@@ -60,6 +61,9 @@ def missing_value_code(values: Floats) -> float | None:
     """A repeated value, such as 999 or a lone -1, that stands further off than the rest spread."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     suspects = [x for x in [*distinct[:4], *distinct[-4:]] if _CODE.fullmatch(str(x))]
+    for end, others in ((0, distinct[1:]), (-1, distinct[:-1])) if len(distinct) > 10 else ():
+        if distinct[end] != 0 and abs(distinct[end] - others[end]) > _FAR * np.ptp(others):
+            suspects += [distinct[end]] * int(counts[end] > 1)
     rest = np.setdiff1d(distinct, suspects)
     for code in np.intersect1d(suspects, distinct[counts > 1]) if len(rest) > 2 else ():
         is_next_step = code == rest[0] - 1 and not (rest % 1).any()

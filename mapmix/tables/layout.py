@@ -88,7 +88,11 @@ def _find_header(rows: dict[int, Row], place: str) -> tuple[int, int]:
             f"{top} if it names the columns, or --header 0 if there are no names"
         )
     if not is_header:
-        return 0, min(n for n in wide if len(rows[n]) >= width and not odd[n])
+        start = min(n for n in wide if len(rows[n]) >= width and not odd[n])
+        # Too few names just above, as when decimal commas split the cells, are no title.
+        names = rows.get(start - 1, [""])
+        are_names = 1 < len(names) < width and all(names) and not any(map(is_number, names))
+        return (start - 1 if are_names and not _is_comment(names) else 0), start
     under = next((n for n in wide if top < n < first), None)
     return top, 1 + (under if under and _is_units(wide[under], odd[under]) else top)
 
@@ -117,9 +121,8 @@ def _are_names(row: Row, columns: list[int], below: list[Row]) -> bool | None:
         return True  # as pandas writes an index and unnamed columns
     if len(below) < 5 or not ((steps > 0).all() or (steps < 0).all()):
         return False
-    unlike = []
-    for name, j in zip(names, columns, strict=True):
-        values = read_roughly([each[j] for each in below])
+    unlike, table = [], [read_roughly([each[j] for each in below]) for j in columns]
+    for name, values in zip(names, table, strict=True):
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         is_far = max(low - name, name - high) > (high - low) / 4
         unlike.append(bool(is_far or (is_whole and (values % 1 > 0).mean() > 0.7)))
@@ -128,7 +131,8 @@ def _are_names(row: Row, columns: list[int], below: list[Row]) -> bool | None:
         return None if unlike[0] and (are_years or names[0] == 0) else False
     if all(unlike) and (counts or are_years):
         return True
-    is_series = len(names) > 2 and (counts or are_years)
+    stand_out = are_years and np.mean(abs(np.array(table) - 2000) <= 100) < 0.5
+    is_series = stand_out or (len(names) > 2 and (counts or are_years))
     return None if is_series or (np.mean(unlike) > 0.5 and len(names) + all(unlike) > 2) else False
 
 

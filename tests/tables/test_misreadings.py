@@ -126,7 +126,23 @@ def test_ordinary_rows_are_never_taken_for_summaries_or_names(read):
         assert len(read(frame.to_csv(index=False), missing="blank")) == shape[0]
 
 
-@pytest.mark.parametrize(("column", "code"), [("b", -999), ("a", 99), ("c", -1), ("b", 999.9)])
+def test_years_over_whole_numbers_of_their_own_size_are_in_doubt(read):
+    rows = [f"s{i},{100 + 97 * i},{4000 - 83 * i}" for i in range(40)]
+    with pytest.raises(ValueError, match="--header 1"):
+        read(text("country,1990,2000", *rows))
+    assert len(read(text(*(f"s{i},{1950 + i % 9},{1990 + i % 7}" for i in range(40))))) == 40
+
+
+def test_names_over_cells_split_at_their_decimal_commas_are_no_title(read):
+    rows = [f"{a:.2f},{b:.1f}".replace(".", ",") for a, b in NUMBERS[["a", "b"]].to_numpy()]
+    with pytest.raises(ValueError, match="line 2 has 4 cell"):
+        read(text("a,b", *rows))
+
+
+@pytest.mark.parametrize(
+    ("column", "code"),
+    [("b", -999), ("a", 99), ("c", -1), ("b", 999.9), ("b", -32768), ("c", 65535), ("a", -666)],
+)
 def test_a_code_for_missing_values_is_refused_until_it_is_named(read, column, code):
     coded, blank = TABLE.copy(), NUMBERS.copy()
     coded.loc[[3, 9], column], blank.loc[[3, 9], column] = code, np.nan
