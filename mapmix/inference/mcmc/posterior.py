@@ -168,7 +168,7 @@ class Posterior(Result):
     def notes(self) -> tuple[str, ...]:
         """What a reader of the draws should know, in plain words."""
         notes = ["Interrupted: these are the draws made so far."] if self.interrupted else []
-        return (*notes, *self.remarks, *filter(None, [self.doubt]))
+        return (*notes, *self.data.notes, *self.remarks, *filter(None, [self.doubt]))
 
     @property
     def remarks(self) -> tuple[str, ...]:

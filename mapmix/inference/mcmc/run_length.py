@@ -53,10 +53,13 @@ def double(runner: Runner, moves: Moves) -> None:
         kept = np.arange(old.done - 1, old.done // 2, -2)[::-1]
         latent = {name: draws[:, kept] for name, draws in latent.items()}
         new.begin_with(old.quantities[:, kept], labels[:, kept], latent, 1)
+    before = old, runner.stride, runner.sweeps
     runner.store, runner.stride = new, 2 * runner.stride
     for chain in runner.chains:  # It is the partition that is slow, so it gets the time.
         chain.sweeps_a_redraw = max(chain.sweeps_a_redraw, runner.stride // 2)
     runner.draw(moves, old.done - new.done, "Sampling for longer")
+    if 2 * new.done < old.done:  # Ctrl-C came early, so the finished run is still the longer.
+        runner.store, runner.stride, runner.sweeps = before
 
 
 def _work_of_a_sweep(runner: Runner, moves: Moves) -> float:

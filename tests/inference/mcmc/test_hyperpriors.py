@@ -211,3 +211,24 @@ def test_copies_of_rows_do_not_become_clusters():
     assert abs(copied.n_clusters.mean() - once.n_clusters.mean()) < 1
     assert "Copies of other rows (400)" in repr(copied)
     assert mm.sample_more(copied, 5, seed=0).labels.shape == (4, 45, 500)
+
+
+@pytest.mark.parametrize("label_budget", [2**28, 20_000])
+def test_ctrl_c_as_a_run_is_doubled_keeps_the_finished_draws(monkeypatch, label_budget):
+    def interrupt(runner, *_):
+        runner.interrupted = True
+        return True
+
+    X = mm.datasets.load("galaxies")
+    options = {"chains": 2, "seed": 0, "label_budget": label_budget, "progress": False}
+    finished = mm.sample(X, budget=0, **options)
+    monkeypatch.setattr(sampling.run_length, "should_double", interrupt)
+    stopped = mm.sample(X, **options)
+    assert stopped.interrupted
+    assert (stopped.stride, stopped.tune) == (finished.stride, finished.tune)
+    np.testing.assert_array_equal(stopped.labels, finished.labels)
+
+
+def test_a_posterior_names_the_columns_set_aside():
+    post = mm.sample(mm.datasets.load("faithful").assign(year=1990), draws=4, tune=0, seed=0)
+    assert "'year' was set aside" in repr(post)
