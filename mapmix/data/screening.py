@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapmix.arrays import Floats
+from mapmix.arrays import Bools, Floats
 
 # A residual this far below a column's spread is rounding: single precision keeps seven digits.
 EXACT = 1e-6
@@ -42,8 +42,7 @@ def screen_columns(values: Floats) -> ColumnScreen:
     >>> screen_columns(x)
     ColumnScreen(kept=(0,), constant=(1,), dependent=(2,))
     """
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    varies = high - low > 4 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
+    varies = varying_columns(values)
     varying = np.flatnonzero(varies)
     if _plainly_independent(values[:: 1 + len(values) // _PILOT_ROWS, varying]):
         return ColumnScreen(tuple(varying.tolist()), tuple(np.flatnonzero(~varies).tolist()))
@@ -51,6 +50,11 @@ def screen_columns(values: Floats) -> ColumnScreen:
     dependent = sorted(order[_dependent(values[:, order])].tolist())
     kept = tuple(j for j in varying.tolist() if j not in dependent)
     return ColumnScreen(kept, tuple(np.flatnonzero(~varies).tolist()), tuple(dependent))
+
+
+def varying_columns(values: Floats) -> Bools:
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return np.asarray(high - low > 4 * np.spacing(np.maximum(np.abs(low), np.abs(high))))
 
 
 def centre_and_spread(values: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.block_clustering import fit_block_mixture
+from mapmix.data.table import default_names
 from mapmix.estimators.base import Clusterer
 from mapmix.inference.em.result import BlockMixtureFit
 
@@ -60,7 +61,8 @@ class BlockGaussianMixture(Clusterer):
     outliers_ : array of shape (row,)
         Whether each row went to the noise component. It keeps its nearest cluster's label.
     n_clusters_, weights_, means_, covariances_
-        The mixture, largest component first.
+        The mixture, largest component first. For a wide table it is a mixture of the principal
+        components that ``result_.columns`` names; ``column_means_`` is in the user's columns.
     log_likelihood_, n_parameters_, bic_, icl_
         BIC is 2 log L - k log n, so that larger is better.
     blocks_ : list of lists of int
@@ -141,9 +143,10 @@ class BlockGaussianMixture(Clusterer):
             equal_weights=result.equal_weights,
             criterion=result.criterion,
         )
-        estimator.n_features_in_ = len(result.columns)
-        if result.columns != tuple(f"x{j}" for j in range(len(result.columns))):
-            estimator.feature_names_in_ = np.array(result.columns, dtype=object)
+        names = result.data.given.columns
+        estimator.n_features_in_ = len(names)
+        if names != default_names(len(names)):
+            estimator.feature_names_in_ = np.array(names, dtype=object)
         return estimator._adopt(result)
 
     def _adopt(self, result: BlockMixtureFit) -> Self:
@@ -167,6 +170,10 @@ class BlockGaussianMixture(Clusterer):
     @property
     def outliers_(self) -> Bools:
         return self.result_.outliers
+
+    @property
+    def column_means_(self) -> Floats:
+        return self.result_.column_means
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""

@@ -23,7 +23,9 @@ _PARTS = {
     "Noise": "mapmix.models.block_mixture",
     "PairSeparation": "mapmix.analysis.separability.results",
     "PreparedTable": "mapmix.data.prepared",
+    "Projection": "mapmix.data.reduction",
     "Quadratic": "mapmix.models.geometry",
+    "ReducedTable": "mapmix.data.reduction",
     "Table": "mapmix.data.table",
     "Witness": "mapmix.analysis.separability.results",
 }

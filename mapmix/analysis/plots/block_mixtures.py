@@ -140,12 +140,12 @@ def ellipses(
     labels = result.predict(table)
     # The fit's parameters and the user's positions count the columns that were set aside too.
     values = np.zeros((np.sum(labels >= 0), len(result.columns)))
-    values[:, result.data.positions], labels = table.values[labels >= 0], labels[labels >= 0]
+    values[:, result.fitted.positions], labels = table.values[labels >= 0], labels[labels >= 0]
     numbers = np.unique(labels, return_inverse=True)[1]
     picked = rows.pick_columns(Table(values, result.columns), numbers, columns, 2)
     if columns is None:
-        picked = [j for j in picked if j in result.data.positions] or [result.data.positions[0]]
-    elif not set(picked) <= set(result.data.positions):
+        picked = [j for j in picked if j in result.fitted.positions] or [result.fitted.positions[0]]
+    elif not set(picked) <= set(result.fitted.positions):
         raise ValueError(f"columns must be among those modelled, {list(table.columns)}")
     if len(picked) > 2:
         raise ValueError("this plot shows one or two columns; mm.plots.pairs shows more")

@@ -8,9 +8,10 @@ import numpy as np
 
 from mapmix.arrays import Seed
 from mapmix.data.labels import as_labels, cluster_names
-from mapmix.data.prepared import prepare_table
+from mapmix.data.prepared import PreparedTable, prepare_table
 from mapmix.data.reading import as_table
-from mapmix.data.weights import read_weighting
+from mapmix.data.reduction import reduce_if_wide
+from mapmix.data.weights import Weighting, read_weighting
 from mapmix.inference.em import settings
 from mapmix.inference.em.problem import EMProblem
 from mapmix.inference.em.reporting import report, report_identical_rows
@@ -66,9 +67,16 @@ def fit_block_mixture(
 
     def fit() -> BlockMixtureFit:
         given = as_table(X, allow_missing=True)
-        settings.check_size(max(asked or [1]), len(given.columns))
         weighting = read_weighting(given.values, weights, counts, sample_weight)
-        table, rule = prepare_table(given, weights=weighting.values), SelectionRule(criterion)
+        is_free = isinstance(blocks, str) and blocks == "search" and covariance is None
+        if is_free and (wide := reduce_if_wide(given, weights=weighting.values)):
+            found = fit_to(wide.of_scores, weighting)
+            return replace(found, data=wide, notes=(*wide.notes, *found.notes))
+        return fit_to(prepare_table(given, weights=weighting.values), weighting)
+
+    def fit_to(table: PreparedTable, weighting: Weighting) -> BlockMixtureFit:
+        settings.check_size(max(asked or [1]), len(table.given.columns))
+        rule = SelectionRule(criterion)
         data = scale_table(table, bool(standardize), init is None, weighting, rule)
         kept = table.screen.kept
         space = settings.read_model_space(blocks, covariance, table.given.columns, kept)

@@ -8,6 +8,7 @@ import numpy as np
 from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
+from mapmix.data.reduction import ReducedTable
 from mapmix.inference.results import Result
 from mapmix.models.block_mixture import BlockMixture, Noise
 from mapmix.models.covariance_structure import (
@@ -27,7 +28,7 @@ class BlockMixtureFit(Result):
     """A Gaussian mixture with block-diagonal covariances, and the search that chose it.
 
     Everything is in the data's own units and column positions. ``model`` is the same mixture in
-    the modelled columns alone.
+    the modelled columns alone. For a wide table, ``columns`` are its principal components.
     """
 
     data: PreparedTable
@@ -63,8 +64,13 @@ class BlockMixtureFit(Result):
     noise: Noise | None = None  # in the modelled columns; ``weights`` divide up the other rows
 
     @property
+    def fitted(self) -> PreparedTable:
+        """The table whose columns the parameters refer to: ``data``, unless that is wide."""
+        return self.data.of_scores if isinstance(self.data, ReducedTable) else self.data
+
+    @property
     def model(self) -> BlockMixture:
-        kept = list(self.data.screen.kept)
+        kept = list(self.fitted.screen.kept)
         blocks = ((map(kept.index, columns), model) for columns, model in self.structure)
         covariances = self.covariances[:, kept][:, :, kept]
         structure = make_structure(blocks)
@@ -73,12 +79,23 @@ class BlockMixtureFit(Result):
     @property
     def outliers(self) -> Bools:
         """(row,): whether it is probably noise. It keeps its nearest cluster's label."""
-        cells = self.data.given.values.take(self.data.positions, axis=1)
+        cells = self.fitted.given.values.take(self.fitted.positions, axis=1)
         return self.model.noise_probability(cells) > 0.5
 
     @property
+    def column_means(self) -> Floats:
+        """(component, column): in the user's columns, even if the table is wide."""
+        if self.fitted is self.data:
+            return self.means
+        shares, cells = self.model.evaluate(self.data.values)[0], self.data.given.values
+        shares = shares.T * (1.0 if self.data.weights is None else self.data.weights)
+        cells = cells[self.data.used]
+        with np.errstate(invalid="ignore"):
+            return np.asarray(shares @ np.nan_to_num(cells) / (shares @ ~np.isnan(cells)))
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return self.data.given.columns
+        return self.fitted.given.columns
 
     @property
     def constant_columns(self) -> tuple[int, ...]:
@@ -176,6 +193,8 @@ class BlockMixtureFit(Result):
             slopes = np.linalg.solve(covariance[np.ix_(kept, kept)], covariance[kept])
             cells = rng.uniform(*self.noise.box, (outlying.sum(), len(kept)))
             rows[outlying] = self.means[0] + (cells - self.means[0, kept]) @ slopes
+        if isinstance(self.data, ReducedTable):
+            rows = self.data.rows_with_scores(rows, rng)
         return rows, labels
 
 
