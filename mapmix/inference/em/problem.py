@@ -60,6 +60,11 @@ class EMProblem:
         """BIC's charge for a parameter."""
         return math.log(self.rows.total_weight)
 
+    @cached_property
+    def share_seen(self) -> float:
+        """Of the cells; the rest are missing."""
+        return float(np.average((~np.isnan(self.values)).mean(axis=1), weights=self.weights))
+
     def run(self, structure: Structure, start: Moments, stopping: Stopping) -> EMFit:
         """EM from moments that are in the table's order of columns."""
         moments = start.take(layout_of(structure).order)

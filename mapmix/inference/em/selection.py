@@ -23,6 +23,7 @@ FITTED, THIN, COLLAPSED = "fitted", "too few rows", "collapsed"
 FEW_ROWS = 30
 LEAST_CLUSTER = 2.5  # rows, by soft counts
 STRONG_EVIDENCE = 10.0  # in BIC: odds of about 150 to 1
+MOST_FORGIVEN = 1.5 * STRONG_EVIDENCE
 
 
 class Rank(NamedTuple):
@@ -73,6 +74,15 @@ def has_rows(in_each: Any, in_all: Any, support: list[float]) -> Any:
     return (in_each <= min(support) + 0.5) & (in_all <= sum(support) + 0.5)
 
 
+def _missing_cells_worth(smaller: Trial, larger: Trial, n_rows: float, seen: float) -> float:
+    """How far missing cells may move the difference in BIC between two fits that nearly tie.
+
+    The gain in likelihood is then about the extra penalty. With a share f of the cells ``seen``,
+    f^2 of the pairs are, so 1 - f^2 of it is lost on average; half as much again allows for luck.
+    """
+    return 1.5 * (1 - seen**2) * (larger.n_parameters - smaller.n_parameters) * math.log(n_rows)
+
+
 @dataclass(frozen=True)
 class SelectionRule:
     name: str = "bic"
@@ -101,9 +111,13 @@ class SelectionRule:
         """
         return ("VVV",) if self.departs and "VVV" in models else models
 
-    def passes_over(self, best: Trial, one_fewer: Trial) -> bool:
-        """For the same reason, a K that leads the one below only narrowly gets no such models."""
-        return self.departs and one_fewer.is_within(STRONG_EVIDENCE, best)
+    def passes_over(self, best: Trial, one_fewer: Trial, n_rows: float, seen: float) -> bool:
+        """For the same reason, a K that leads the one below only narrowly gets no such models.
+
+        A small component gains more by chance where its rows miss cells, so it must lead by more.
+        """
+        doubt = _missing_cells_worth(one_fewer, best, n_rows, seen) * (best.fewest_rows < FEW_ROWS)
+        return self.departs and one_fewer.is_within(STRONG_EVIDENCE + max(doubt, 0), best)
 
     def falls_back_on_one(self, best: Trial, single: Trial, n_rows: float) -> bool:
         """Among a handful of rows, chance clumps often pass BIC narrowly."""
@@ -112,12 +126,10 @@ class SelectionRule:
     def forgives(self, best: Trial, one_more: Trial, n_rows: float, seen: float) -> bool:
         """Whether missing cells explain why a fit with one more component narrowly loses.
 
-        They shrink a real cluster's gain in likelihood, but not its penalty. With a share f of the
-        cells ``seen``, f^2 of the pairs are, so up to 1 - f^2 of the extra penalty is forgiven.
+        They shrink a real cluster's gain in likelihood, but not its penalty.
         Gains by chance do not shrink: their marks, a small component or much overlap, get nothing.
         """
-        extra_penalty = (one_more.n_parameters - best.n_parameters) * math.log(n_rows)
-        allowance = min((1 - seen**2) * extra_penalty, STRONG_EVIDENCE)
+        allowance = min(_missing_cells_worth(best, one_more, n_rows, seen), MOST_FORGIVEN)
         return (
             self.departs
             and one_more.is_within(allowance, best)

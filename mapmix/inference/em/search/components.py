@@ -8,8 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from mapmix.inference.em.problem import MOST_COVARIANCE_ENTRIES, EMFit, EMProblem
 from mapmix.inference.em.search.rounds import Fitter
 from mapmix.inference.em.search.space import FitsAtK, ModelSpace, move
@@ -97,10 +95,11 @@ class ModelSearch:
         if (best := self._leader(self.wanted)) is None:
             return set()
         fewer = self.wanted & {best.n_components - 1}
-        rival, criterion = self._leader(fewer), self.fitter.problem.criterion
-        return (
-            fewer if rival and criterion.passes_over(best, rival) else {*fewer, best.n_components}
-        )
+        rival, problem = self._leader(fewer), self.fitter.problem
+        n_rows = problem.rows.total_weight
+        if rival and problem.criterion.passes_over(best, rival, n_rows, problem.share_seen):
+            return fewer
+        return {*fewer, best.n_components}
 
     def _finish_the_leaders(self) -> None:
         fits = [fit for k in sorted(self.wanted) for fit in self.by_k[k].ranked(self.fitter.space)]
@@ -117,8 +116,7 @@ class ModelSearch:
         single, one_more = self._leader({1}), self._leader({best.n_components + 1})
         if single and criterion.falls_back_on_one(best, single, n_rows):
             return self.fitter.finish(single)
-        seen = float(np.average((~np.isnan(problem.values)).mean(axis=1), weights=problem.weights))
-        if one_more and criterion.forgives(best, one_more, n_rows, seen):
+        if one_more and criterion.forgives(best, one_more, n_rows, problem.share_seen):
             return self.fitter.finish(one_more)
         return best
 
