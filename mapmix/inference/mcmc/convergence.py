@@ -3,6 +3,7 @@
 Labels themselves cannot be diagnosed: cluster 2 of one draw is not cluster 2 of the next.
 """
 
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,7 +63,8 @@ def mixing(draws: Floats) -> Mixing:
     if not np.ptp(draws, axis=1).any():
         return Mixing(np.inf, np.nan, "stuck")
 
-    import arviz as az
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its daily notice
+        import arviz as az
 
     chains = draws if len(draws) > 1 else draws[:, : draws.shape[1] // 2 * 2].reshape(2, -1)
     with np.errstate(all="ignore"):

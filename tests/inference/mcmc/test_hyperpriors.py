@@ -1,5 +1,7 @@
 """Sampled hyperparameters, against enumeration with quadrature and by simulation from the prior."""
 
+import sys
+import warnings
 from dataclasses import replace
 from functools import cache
 
@@ -11,6 +13,7 @@ from scipy import special, stats
 
 import mapmix as mm
 from mapmix.inference.mcmc import chain, sampling
+from mapmix.inference.mcmc.convergence import mixing
 from mapmix.inference.mcmc.pilot import find_start, unfitted
 from mapmix.inference.mcmc.starts import RECIPES
 from mapmix.inference.mcmc.sweeps import Moves
@@ -232,3 +235,13 @@ def test_ctrl_c_as_a_run_is_doubled_keeps_the_finished_draws(monkeypatch, label_
 def test_a_posterior_names_the_columns_set_aside():
     post = mm.sample(mm.datasets.load("faithful").assign(year=1990), draws=4, tune=0, seed=0)
     assert "'year' was set aside" in repr(post)
+
+
+def test_judging_the_chains_does_not_pass_on_arvizs_daily_notice(tmp_path, monkeypatch):
+    notice = "import warnings; warnings.warn('a major refactor', FutureWarning)"
+    (tmp_path / "arviz.py").write_text(f"{notice}\nrhat = ess = lambda *_, **__: 1.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "arviz", None)  # so that the real one is put back
+    del sys.modules["arviz"]
+    with warnings.catch_warnings(action="error"):
+        assert mixing(np.arange(40.0).reshape(2, 20)).r_hat == 1
