@@ -109,7 +109,7 @@ class Account:
         """But for those on the columns and the chains, which have places of their own."""
         said = (self.posterior and self.posterior.doubt, self.groups and self.groups.doubt)
         own = (note for note in self.result.notes if note not in (*said, *self.data.notes))
-        return [*self.origin.notes, *map(self.origin.reworded, own)]
+        return list(map(self.origin.reworded, own))
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

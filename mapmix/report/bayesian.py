@@ -113,7 +113,8 @@ def _draw_boundaries(found: Any) -> Any:
 def _chains(account: Account, post: Posterior) -> Section:
     n_chains, n_draws = post.n_clusters.shape
     numbers = account.diagnosis.table[["mean", "sd", "r_hat", "ess_bulk"]]
-    caption = "R-hat is near 1 when the chains have seen the same partitions."
+    caption = "R-hat is near 1 when the chains have seen the same partitions. "
+    caption += "ESS is the effective number of draws."
     if len(numbers) > _MOST_QUANTITIES:
         worst = numbers.r_hat[4:].nlargest(_MOST_QUANTITIES - 4).index
         numbers = numbers.loc[[*numbers.index[:4], *worst]]
@@ -130,7 +131,7 @@ def _chains(account: Account, post: Posterior) -> Section:
             f"They rest on {counted(n_chains, 'chain')} of {counted(n_draws, 'draw')}, each after "
             f"{counted(post.tune, 'discarded sweep')}. "
             + account.origin.reworded(account.diagnosis.verdict),
-            TextTable(["Quantity", "Mean", "SD", "R-hat", "Effective draws"], rows, caption),
+            TextTable(["Quantity", "Mean", "SD", "R-hat", "ESS"], rows, caption),
             Picture(lambda: plots.trace(post), "Chains that agree overlap, and have no trend."),
         ],
     )

@@ -24,23 +24,28 @@ from mapmix.report.content import (
 from mapmix.report.em import lead
 
 _MOST_GROUPS, _MOST_PROFILED, _GROUPS_ACROSS = 40, 12, 6
-_MOST_OUTLIERS, _MOST_PAIRED, _MOST_NAMES = 10, 4, 60
+_MOST_OUTLIERS, _MOST_PAIRED, _MOST_NAMES, _FEW_NAMES = 10, 4, 60, 6
 
 
 def opening(account: Account) -> list[Part]:
     """What the groups are, what sets each apart, and how sure that is."""
-    found, noun = account.profile, account.noun
+    found, noun, used = account.profile, account.noun, account.used
+    on = listed(used, _FEW_NAMES) if len(used) <= _FEW_NAMES else counted(len(used), "column")
+    text = f"Rows were compared on {on}. " * bool(used) + _how_sure(account)
+    if len(found.sizes) == 1:
+        return [text]
     rows = []
     for k, size in enumerate(found.sizes[:_MOST_GROUPS].itertuples()):
-        plain = "no one column sets it apart" if len(found.sizes) > 1 else "it holds every row"
-        traits = sentence("; ".join(found.traits(k)) or plain)
+        traits = sentence("; ".join(found.traits(k)) or "no one column sets it apart")
         also = "; ".join(found.traits(k, 2, used=False))
         rows.append(
             [
                 _name(noun, k),
                 Cell(f"{size.rows:,}", percent(size.share)),
                 Cell(traits, also and f"Also, in columns not used: {also}."),
-                percent(size.certainty) if size.rows else "",
+                percent(min(size.certainty, 0.99)) + "+" * (size.certainty > 0.995)
+                if size.rows
+                else "",
             ]
         )
     caption = (
@@ -49,9 +54,8 @@ def opening(account: Account) -> list[Part]:
     )
     if len(rows) < len(found.sizes):
         caption += f" These are the first {len(rows)} {noun}s."
-    sorted_by = f"Rows were sorted by their likeness in {listed(account.used, 8)}. "
     return [
-        sorted_by * bool(account.used) + _how_sure(account),
+        text,
         TextTable([noun.capitalize(), "Rows", "What sets it apart", "Certainty"], rows, caption),
     ]
 
@@ -84,13 +88,20 @@ def _how_sure(account: Account) -> str:
 
 
 def warnings(account: Account) -> list[str]:
-    if account.posterior is None or account.diagnosis.converged:
-        return account.notes
-    unsettled = (
-        f"Treat these {account.noun}s and chances as provisional: the computation has not been "
-        "shown to settle on one answer. “Can the probabilities be trusted?”, below, says why."
-    )
-    return [unsettled, *account.notes]
+    """What any reader must know. The result's own notes are for the statistician."""
+    noun, data, notes = account.noun, account.data, list(account.origin.notes)
+    if account.posterior and not account.diagnosis.converged:
+        notes.insert(
+            0,
+            f"Treat these {noun}s and chances as provisional: the computation has not been shown "
+            "to settle on one answer. “Can the probabilities be trusted?”, below, says why.",
+        )
+    cells = data.given.values[account.labels >= 0][:, list(data.screen.kept)]
+    if incomplete := np.isnan(cells).any(axis=1).sum():
+        notes.append(f"Rows with missing values ({incomplete:,}) were placed by those they have.")
+    if unplaced := np.sum(account.labels < 0):
+        notes.append(f"Rows with nothing to go by ({unplaced:,}) have no {noun}.")
+    return notes
 
 
 def plain_sections(account: Account) -> list[Section]:
@@ -106,7 +117,7 @@ def _differences(account: Account) -> Section:
     caption = f"A line for each {noun}. The short bars are 95% intervals."
     if len(found.sizes) > 10:
         caption += f" These are the first ten {noun}s."
-    parts: list[Part] = [Picture(lambda: plots.profile(used), caption)]
+    parts: list[Part] = [Picture(lambda: plots.profile(used), caption)] * (len(found.sizes) > 1)
     if (n_shown := used.table.column.nunique()) < len(account.used):
         chosen = f"the {n_shown} that tell the {noun}s apart best"
         parts.insert(0, f"Of the {len(account.used):,} columns used, these are {chosen}.")
@@ -160,7 +171,9 @@ def _draw_pairs(table: Table, account: Account) -> Any:
     numbers = np.unique(labels, return_inverse=True)[1]
     shown = table.select(pick_columns(table, numbers, None, _MOST_PAIRED))
     most = 64 // len(shown.columns)  # characters that fit beside a panel
-    axes = plots.pairs(replace(shown, columns=tuple(short(x, most) for x in shown.columns)), labels)
+    axes = plots.pairs(
+        replace(shown, columns=tuple(short(x, most) for x in shown.columns)), labels, log=True
+    )
     axes[0, -1].get_legend().set_title(account.noun)
     return axes
 
@@ -207,7 +220,7 @@ def _outliers(account: Account) -> Section:
         lines.append(
             [str(account.lines[row]), _name(noun, account.labels[row]), table.columns[j], *values]
         )
-    titles = [place.capitalize(), "Nearest", "Oddest column", "Its value", f"The {noun}'s median"]
+    titles = [place.capitalize(), "Nearest", "Oddest column", "Its value", "Usual there"]
     caption = f"The {len(lines)} farthest out. " * (len(lines) < len(rows))
     caption += (
         "Rows count from 0." if account.origin.lines is None else "labels.csv marks them all."
@@ -216,16 +229,17 @@ def _outliers(account: Account) -> Section:
 
 
 def _tree(account: Account) -> Section:
-    cut = "--clusters K" if account.origin.command else "result.cut(K)"
+    cut = "--clusters\xa0K" if account.origin.command else "result.cut(K)"
     return Section(
         "Could there be fewer groups, or more?",
         [
             "Read this tree from the left, where all rows are together. The clearest divisions "
             "come first, and each is marked with the chance that its two sides are really "
-            "different groups. Dotted branches are the next divisions that could be made.",
+            "different groups. Dotted branches are the next divisions that could be made. "
+            "The further right a division stands, the more its sides run into each other.",
             Picture(
                 lambda: plots.tree(account.groups),
-                f"In brackets, the rows at the core of each branch. {cut} cuts it into K groups.",
+                f"In brackets, the rows at the core of each branch. For K groups: {cut}",
             ),
         ],
     )

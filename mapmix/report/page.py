@@ -66,6 +66,7 @@ def render_report(account: Account) -> bytes:
         origin=account.origin,
         opening=groups.opening(account),
         warnings=groups.warnings(account),
+        notes=account.notes,
         plain=groups.plain_sections(account),
         technical=em_sections(account.em) if account.em else bayesian_sections(account),
         version=version(),

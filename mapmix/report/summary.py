@@ -19,7 +19,7 @@ def summary(account: Account) -> dict[str, str]:
     if len(rest := sizes.rows[shown:]):
         facts[f"{len(rest)} more"] = f"of {rest.min():,} to {counted(rest.max(), 'row')}"
     doubtful = f"{counted(account.n_doubtful, 'row')} under {SURE:.0%} sure"
-    facts["How sure"] = f"{doubtful}. {number_in_brief(account)}"
+    facts["How sure"] = f"{doubtful}. " * (len(sizes) > 1) + number_in_brief(account)
     if outliers := account.result.outliers.sum():
         facts["Outliers"] = f"{outliers:,}, each counted with its nearest {noun}"
     facts["Columns used"] = listed(account.used, _MOST_NAMES) or "none"

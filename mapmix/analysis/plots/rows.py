@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import FixedLocator, NullLocator
 
 from mapmix.analysis.comparison import Comparison
 from mapmix.analysis.partitions.draws import cluster_numbers, rows_by_cluster
@@ -28,6 +29,7 @@ from mapmix.inference.results import data_of
 
 Columns = Sequence[int | str] | int | str | None
 MOST_LEVELS = 20  # that an axis can name
+_LONG_TAIL = 15  # the largest amount over the median, at which most rows crowd into a corner
 LONGEST_LEGEND = 10  # past this the colours repeat, and names go on the clusters themselves
 
 
@@ -181,11 +183,13 @@ def _grid(ax: Any, n_rows: int, n_columns: int, side: float, **sharing: Any) -> 
     return np.reshape(ax, (n_rows, n_columns))
 
 
-def pairs(X: Any, estimate: Any = None, *, columns: Columns = None, ax: Any = None) -> Any:
+def pairs(
+    X: Any, estimate: Any = None, *, columns: Columns = None, log: bool = False, ax: Any = None
+) -> Any:
     """Every pair of columns, with stacked histograms on the diagonal. Returns the square of axes.
 
     A result may be given alone. Of more than six columns, the default is the six that tell the
-    clusters apart best.
+    clusters apart best. With ``log``, amounts with a long tail are on a log scale that has a 0.
     """
     if estimate is None:
         X, estimate = None, X
@@ -197,18 +201,23 @@ def pairs(X: Any, estimate: Any = None, *, columns: Columns = None, ax: Any = No
     table = table.select(picked)
     size, shown = len(table.columns), rows_to_show(labels, 3000)
     axes = _grid(ax, size, size, max(1.6, 4.5 / size), layout="constrained")
+    units = [_log_unit(column) if log else None for column in table.values.T]
     for (i, j), panel in np.ndenumerate(axes):
         if j > i:
             panel.set_axis_off()
             continue
         style.axes_or_new(panel).locator_params(nbins=4)
         if i == j:
-            _stacked_histogram(panel, table.values[:, j], labels)
+            _stacked_histogram(panel, table.values[:, j], labels, units[j])
         else:
             panel.sharex(axes[j, j])
             if j:
                 panel.sharey(axes[i, 0])
             scatter_clusters(panel, table.values[:, [j, i]], shown)
+        if unit := units[j]:
+            _log_axis(panel, "x", table.values[:, j], unit)
+        if (unit := units[i]) and i != j:
+            _log_axis(panel, "y", table.values[:, i], unit)
         name_axes(panel, table.select([j] if i == j else [j, i]))
         if table.levels and table.levels[j]:
             panel.tick_params("x", labelrotation=90)
@@ -222,6 +231,23 @@ def pairs(X: Any, estimate: Any = None, *, columns: Columns = None, ax: Any = No
     return axes
 
 
+def _log_unit(values: Floats) -> float | None:
+    """Where asinh(x / unit) turns from linear to logarithmic; None if there is no long tail."""
+    positive = values[values > 0]
+    if (values < 0).any() or not len(positive) or positive.max() < _LONG_TAIL * np.median(positive):
+        return None
+    return float(10 ** np.floor(np.log10(np.quantile(positive, 0.05))))
+
+
+def _log_axis(ax: Axes, which: str, values: Floats, unit: float) -> None:
+    getattr(ax, f"set_{which}scale")("asinh", linear_width=unit)
+    powers = unit * 10.0 ** np.arange(1, np.log10(np.nanmax(values) / unit) + 1e-9)
+    ticks = np.array([0 if np.nanmin(values) < unit else unit, *powers])
+    axis = getattr(ax, f"{which}axis")
+    axis.set_major_locator(FixedLocator(ticks[:: -(-len(ticks) // 3)]))
+    axis.set(major_formatter="{x:,g}", minor_locator=NullLocator())
+
+
 def bin_edges(values: Floats, about: int) -> Floats:
     """Bins that each span the same whole number of recording steps, and so make no false spikes."""
     step, seen = recording_step(values), values[~np.isnan(values)]
@@ -233,9 +259,15 @@ def bin_edges(values: Floats, about: int) -> Floats:
     )
 
 
-def _stacked_histogram(ax: Axes, values: Floats, labels: Ints) -> None:
-    seen = ~np.isnan(values)
-    edges = bin_edges(values, int(np.clip(len(values) ** 0.5, 10, 50)))
+def _stacked_histogram(ax: Axes, values: Floats, labels: Ints, unit: float | None) -> None:
+    seen, count = ~np.isnan(values), int(np.clip(len(values) ** 0.5, 10, 50))
+    edges = bin_edges(values, count)
+    if unit:  # Even on the log scale, but still between recorded values.
+        edges = unit * np.sinh(np.histogram_bin_edges(np.arcsinh(values[seen] / unit), count))
+        edges[[0, -1]] *= 1 - 1e-9, 1 + 1e-9
+        if step := recording_step(values):
+            start = values[seen].min() - step / 2
+            edges = np.unique(start + step * np.append(0, np.ceil((edges - start) / step)))
     below = np.zeros(len(edges))
     for cluster, rows in enumerate(rows_by_cluster(labels)):
         top = below + np.append(np.histogram(values[rows[seen[rows]]], edges)[0], 0)

@@ -36,7 +36,7 @@ class Variable:
     @classmethod
     def of(cls, name: str, cells: pd.Series, used: bool) -> Self:
         if pd.api.types.is_datetime64_any_dtype(cells):
-            cells = cells.dt.year + (cells.dt.dayofyear - 1) / 366
+            cells = cells.dt.year + (cells.dt.day_of_year - 1) / 366
         elif cells.dtype == object:
             cells = cells.infer_objects()
         if cells.dtype.kind in "iuf":

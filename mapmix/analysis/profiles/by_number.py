@@ -1,0 +1,118 @@
+"""The table that journals ask for, with a line for each number: its Bayesian forms.
+
+Entropy is on the scale of latent class papers, where 1 means that every row is placed for sure:
+
+    1 + sum of p log p over rows and classes / (rows log classes)
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp, softmax, xlogy
+
+from mapmix.analysis.groups.result import find_groups, groups_behind
+from mapmix.analysis.partitions.point_estimates import point_estimate
+from mapmix.analysis.partitions.uncertainty import membership
+from mapmix.analysis.predictive.prediction import log_likelihood
+from mapmix.analysis.profiles.memberships import row_weights
+from mapmix.arrays import Floats, Seed
+from mapmix.data.prepared import PreparedTable
+from mapmix.inference.evidence.estimate import log_evidence
+from mapmix.inference.mcmc.posterior import posterior_of
+from mapmix.inference.mcmc.sampling import sample
+from mapmix.models.arguments import whole_number
+from mapmix.models.priors.partition_priors import FiniteDirichlet
+from mapmix.seeds import generator
+
+_CONCENTRATION = 4.0  # keeps every class occupied, unlike 1, so that K means K
+_LOO_DRAWS = 100  # a chain
+
+
+def cut_statistics(result: Any, n_clusters: int | Iterable[int] = range(1, 7)) -> pd.DataFrame:
+    """For each number of groups, from the draws already made: its posterior ``probability``, and
+    the ``entropy``, ``smallest_class`` and ``least_certainty`` of the tree cut into so many.
+
+    A number into which the rows cannot be told apart has only its probability.
+    """
+    groups, lines = groups_behind(result) or find_groups(result), {}
+    for count in _counts(n_clusters):
+        lines[count] = {"probability": groups.n_clusters_posterior.get(count, 0.0)}
+        try:
+            cut = groups.cut(count)
+        except ValueError:
+            continue
+        lines[count] |= _classification(cut.probabilities, groups.data, count)
+    return pd.DataFrame.from_dict(lines, orient="index").rename_axis("groups")
+
+
+def posterior_statistics(
+    result: Any,
+    n_components: int | Iterable[int] = range(1, 7),
+    *,
+    evidence: bool = True,
+    draws: int | None = None,
+    seed: Seed = None,
+    n_jobs: int = -1,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Sample a result's model again with each fixed number of components, as EM's table does.
+
+    Returns
+    -------
+    log_evidence, evidence_error, probability
+        log p(X), which BIC approximates; its Monte Carlo error; and the number's posterior
+        probability, if those in the table are equally likely beforehand. These need complete rows
+        and take most of the time, so they are left out if a cell is missing or not ``evidence``.
+    elpd_loo, loo_error
+        The log density of each row given the others, summed, which AIC approximates; and its
+        standard error over rows.
+    entropy, smallest_class, least_certainty
+        Of the VI partition. The last is the lowest mean probability that a class has of its rows.
+    converged
+        Whether the chains passed ``mm.diagnose``'s thresholds.
+    """
+    post, rng = posterior_of(result), generator(seed)
+    missing = np.isnan(post.data.observed)
+    table = replace(post.data, values=np.where(missing, np.nan, post.data.values))
+    run: dict[str, Any] = {"seed": rng, "n_jobs": n_jobs, "progress": progress}
+    lines = {}
+    for count in _counts(n_components):
+        prior = FiniteDirichlet(count, _CONCENTRATION)
+        model, line = replace(post.stated or post.model, partition_prior=prior), {}
+        if evidence and not missing.any():
+            found = log_evidence(table, model, **run)
+            line = {"log_evidence": found.estimate, "evidence_error": found.standard_error}
+        fixed = sample(table, model, draws=draws, **run)
+        terms = log_likelihood(fixed, draws=_LOO_DRAWS)[..., table.used]
+        left_out = np.log(terms[..., 0].size) - logsumexp(-terms, axis=(0, 1))
+        line |= {"elpd_loo": left_out.sum(), "loo_error": left_out.std() * len(left_out) ** 0.5}
+        probabilities = membership(fixed, point_estimate(fixed, max_clusters=count))
+        line |= _classification(probabilities, table, count)
+        lines[count] = line | {"converged": fixed.doubt is None}
+    frame = pd.DataFrame.from_dict(lines, orient="index").rename_axis("n_components")
+    if "log_evidence" in frame:
+        frame.insert(2, "probability", softmax(frame.log_evidence))
+    return frame
+
+
+def _counts(asked: int | Iterable[int]) -> list[int]:
+    counts = asked if isinstance(asked, Iterable) else [asked]
+    if not (found := sorted({whole_number("each number", count) for count in counts})):
+        raise ValueError("no number of clusters was given")
+    return found
+
+
+def _classification(probabilities: Floats, data: PreparedTable, count: int) -> dict[str, float]:
+    """A class that is no row's likeliest has the size 0."""
+    placed = ~np.isnan(probabilities[:, 0])
+    shares, weights = probabilities[placed], row_weights(data)[placed]
+    labels, doubt = shares.argmax(axis=1), -weights @ xlogy(shares, shares).sum(axis=1)
+    sizes, sure = (np.bincount(labels, weights * each, count) for each in (1, shares.max(axis=1)))
+    return {
+        "entropy": 1 - doubt / (weights.sum() * np.log(count)) if count > 1 else np.nan,
+        "smallest_class": sizes.min() / weights.sum(),
+        "least_certainty": (sure[sizes > 0] / sizes[sizes > 0]).min(),
+    }

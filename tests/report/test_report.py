@@ -1,0 +1,99 @@
+"""The page and the terminal's summary, as a colleague reads them."""
+
+import html
+import re
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import mapmix as mm
+from mapmix.report.account import Account
+from mapmix.report.summary import summary
+
+RNG = np.random.default_rng(0)
+TRUTH = (np.arange(120) >= 70).astype(int)
+X = pd.DataFrame(RNG.normal(size=(120, 2)) + 14 * TRUTH[:, None] * [1, 0], columns=["age", "size"])
+X["site"] = 7.0
+X.loc[5, "size"], X.loc[9] = np.nan, np.nan
+EXTRA = pd.DataFrame({"town": np.where(TRUTH, "<b>north", "south")})
+RUN = {"draws": 40, "chains": 2, "seed": 1, "progress": False, "n_jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def bayes():
+    return mm.cluster(X, **RUN)
+
+
+def text_of(path):
+    page = re.sub(r"<style>.*</style>|<[^>]*>", " ", path.read_text("utf-8"), flags=re.S)
+    return " ".join(html.unescape(page).split())
+
+
+def test_the_page_opens_in_plain_words(bayes, tmp_path):
+    backend = matplotlib.get_backend()
+    text = text_of(bayes.report(tmp_path / "page.html", extra=EXTRA, title="Members"))
+    order = [
+        "2 groups in 119 rows",
+        "Higher age",
+        "more often town = <b>north (100%, against 0%)",
+        "Outliers",
+        "fewer groups, or more?",
+        "site (constant)",
+        "For the statistician",
+        "The MAP against the posterior",
+        "Every MAP has this separability",
+        "R-hat",
+    ]
+    assert sorted(order, key=text.index) == order
+    plain = text[: text.index("For the statistician")]
+    assert not re.search(r"MAP|MFM|prior|posterior|chains|[Ss]eparab|\bnan\b", plain)
+    assert (matplotlib.get_backend(), plt.get_fignums()) == (backend, [])
+
+
+def test_em_reports_after_it_is_saved(tmp_path):
+    mm.save(mm.fit_block_mixture(X, [1, 2], covariance="EII"), tmp_path / "fit.nc")
+    text = text_of(mm.load(tmp_path / "fit.nc").report(tmp_path / "page.html", EXTRA))
+    assert "2 clusters in 119 rows" in text
+    assert "clear; the runner-up is 1" in text
+    assert "town = south" in text
+
+
+def test_a_table_that_does_not_vary_has_a_page(tmp_path):
+    text = text_of(mm.cluster(np.ones((5, 2)), **RUN).report(tmp_path / "page.html"))
+    assert "1 group in 5 rows" in text
+
+
+def test_a_mistake_leaves_no_file(bayes, tmp_path):
+    with pytest.raises(ValueError, match="same rows"):
+        bayes.report(tmp_path / "page.html", EXTRA[:5])
+    with pytest.raises(ValueError, match="not Posterior"):
+        mm.write_report(bayes.posterior, tmp_path / "page.html")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_summary_stays_short_and_searches_for_nothing(bayes):
+    account = Account(bayes.cut(8))
+    lines = summary(account)
+    assert list(lines)[:5] == ["Group 0", "Group 1", "Group 2", "5 more", "How sure"]
+    assert len(lines) <= 10
+    assert "draws" not in vars(account)
+
+
+def test_a_long_boundary_is_described_and_not_cut_short():
+    rows = np.random.default_rng(1).normal(size=(120, 12)) + 3 * TRUTH[:, None]
+    pair = mm.separability(rows, TRUTH, mm.Normal())[0, 1]
+    assert re.fullmatch(
+        r"a function of 12 variables, chiefly x\d+, x\d+ and x\d+", pair.describe(6)
+    )
+
+
+def test_a_long_tail_is_drawn_on_a_log_scale_with_every_row_counted():
+    money = np.round(np.exp(RNG.normal(3, 2, 120)))
+    axes = mm.plots.pairs(np.column_stack([money, TRUTH]), np.zeros(120, int), log=True)
+    assert (axes[1, 0].get_xscale(), axes[1, 0].get_yscale()) == ("asinh", "linear")
+    edges = axes[0, 0].collections[0].get_paths()[0].vertices[:, 0]
+    assert edges.min() < money.min() < money.max() < edges.max()
+    plt.close("all")
