@@ -36,6 +36,8 @@ from .analysis.profiles.by_number import cut_statistics as cut_statistics
 from .analysis.profiles.by_number import posterior_statistics as posterior_statistics
 from .analysis.profiles.profile import Profile as Profile
 from .analysis.profiles.profile import profile as profile
+from .analysis.regression import coefficients as coefficients
+from .analysis.regression import predict_response as predict_response
 from .analysis.separability.results import Separability as Separability
 from .analysis.separability.separation import separability as separability
 from .block_clustering import BlockClustering as BlockClustering
@@ -68,6 +70,7 @@ from .models.families.gaussian.normal import NormalInverseGamma as NormalInverse
 from .models.families.gaussian.normal_inverse_wishart import (
     NormalInverseWishart as NormalInverseWishart,
 )
+from .models.families.gaussian.regression import Regression as Regression
 from .models.families.poisson_gamma import PoissonGamma as PoissonGamma
 from .models.families.product import Product as Product
 from .models.mixture import Mixture as Mixture

@@ -83,6 +83,13 @@ def block_identity(rows):
     return pair + wishart_identity(rows[:, [1]], SIGMA3[1:2, 1:2])
 
 
+def regression_t(rows):
+    """The first column given the second."""
+    design = np.column_stack([np.ones(len(rows)), rows[:, 1] - 0.3])
+    shape = (np.eye(len(rows)) + design / [0.2, 0.7] @ design.T) * 1.5 * 0.8 / 3.5
+    return stats.multivariate_t.logpdf(rows[:, 0], 0.2 - 0.5 * rows[:, 1], shape, df=3.5)
+
+
 def dirichlet_identity(rows):
     total = 0.0
     for cells, levels, alpha in zip(rows.T, LEVELS, ALPHA, strict=True):
@@ -134,6 +141,9 @@ CASES = {
         mm.BlockDiagonalNIW(0.2, 0.2, 1.5, SIGMA3, blocks=[[0, 2], [1]]),
         np.column_stack([REALS, [0.3, 1.4, -0.8, 0.5, -1.1, 2.0]]),
         block_identity,
+    ),
+    "Regression": Case(
+        mm.Regression(0, [0.2, -0.5], [0.2, 0.7], 1.5, 0.8, centre=0.3), REALS, regression_t
     ),
     "Poisson": Case(
         mm.PoissonGamma([1.5, 0.8], [0.4, 0.2]),

@@ -5,7 +5,7 @@ In each draw, a cluster of the estimate is the mixture of the draw's clusters th
 doubt about which rows belong, as well as that about the parameters.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.data.levels import level_values
 from mapmix.data.table import Table
 from mapmix.inference.mcmc.latent import Latent
-from mapmix.models.component import Densities
+from mapmix.models.component import Component, Densities
+from mapmix.models.families.gaussian.regression import Lines, Regression
 from mapmix.seeds import generator
 
 _MOST_ENTRIES = 30_000_000  # of the drawn covariances, which sets the draws for wide tables
@@ -55,6 +56,15 @@ class ClusterSummary:
     covariance: Interval  # (cluster, column, column); likewise
     levels: tuple[tuple[str, Any], ...]  # (column, level), for the columns of categories
     share: Interval  # (cluster, level): its probability
+    terms: tuple[str, ...] = ()  # of a regression: the intercept, each covariate, the residual sd
+    coefficient: Interval | None = None  # (cluster, term)
+
+    def coefficients(self) -> pd.DataFrame:
+        """A regression's, by cluster and term."""
+        if self.coefficient is None:
+            raise ValueError("only a fit of mm.Regression has coefficients")
+        index = pd.MultiIndex.from_product([self.clusters, self.terms], names=["cluster", "term"])
+        return pd.DataFrame({part: x.ravel() for part, x in vars(self.coefficient).items()}, index)
 
     def to_frame(self) -> pd.DataFrame:
         """A line for each number, by cluster, quantity, column, and other column or level."""
@@ -64,12 +74,15 @@ class ClusterSummary:
         keys = [("size", "", ""), *(("mean", names[a], "") for a in numeric)]
         keys += [("covariance", names[a], names[b]) for a, b in zip(i, j, strict=True)]
         keys += [("share", column, str(level)) for column, level in self.levels]
+        keys += [("coefficient", term, "") for term in self.terms]
         index = [(cluster, *key) for cluster in self.clusters for key in keys]
         parts = {}
         for part in ("mean", "lower", "upper"):
             intervals = (self.size, self.mean, self.covariance, self.share)
             size, mean, cov, share = (getattr(interval, part) for interval in intervals)
-            parts[part] = np.column_stack([size, mean[:, numeric], cov[:, i, j], share]).ravel()
+            lines = [getattr(self.coefficient, part)] if self.terms else []
+            numbers = [size, mean[:, numeric], cov[:, i, j], share, *lines]
+            parts[part] = np.column_stack(numbers).ravel()
         levels = ["cluster", "quantity", "column", "other"]
         return pd.DataFrame(parts, pd.MultiIndex.from_tuples(index, names=levels))
 
@@ -77,7 +90,12 @@ class ClusterSummary:
         titles, clusters = ["rows", "presence", "size"], range(len(self.clusters))
         cells: list[Any] = [self.n_rows, [f"{share:.2f}" for share in self.presence]]
         cells.append([_text(self.size, k, form=".0f") for k in clusters])
-        for j, name in enumerate(self.columns):
+        if self.coefficient is not None:
+            titles += self.terms
+            cells += [
+                [_text(self.coefficient, k, j) for k in clusters] for j in range(len(self.terms))
+            ]
+        for j, name in enumerate(() if self.terms else self.columns):
             own = np.flatnonzero([column == name for column, _ in self.levels])
             titles.append(f"commonest {name}" if len(own) else f"mean of {name}")
             if len(own):
@@ -128,6 +146,8 @@ def cluster_summary(
     most = int(np.clip(_MOST_ENTRIES // (k * (d * d + len(levels))), 40, 500))
     chosen = fit.spread(fit.affordable(draws, most))
     samples = [np.empty((len(chosen), k, *shape)) for shape in ((d,), (d, d), (len(levels),))]
+    terms = _terms(fit.posterior.model.component, fit.columns)
+    lines = np.empty((len(chosen), k, len(terms)))
     for position, draw in enumerate(chosen):
         rows, present = cell_rows[slice(*pooled.first_cell[draw : draw + 2])], sizes[draw] > 0
         weights = rows[:, present] / sizes[draw, present]
@@ -138,12 +158,24 @@ def cluster_summary(
         for clusters, weights, densities in parts:
             for sample, value in zip(samples, _moments(weights, densities, probes), strict=True):
                 sample[position, clusters] = value
+            if isinstance(densities, Lines):  # that of most rows, since a stray's line is wild
+                own_lines = np.column_stack([densities.coefficients, densities.deviations])
+                lines[position, clusters] = own_lines[weights.argmax(axis=0)]
     coded = [j for j, own in enumerate(fit.posterior.data.levels) if own]  # codes have no moments
     samples[0][..., coded] = samples[1][..., coded] = samples[1][..., coded, :] = np.nan
     size, mean, covariance, share = (Interval.of(each, level) for each in (sizes, *samples))
     counts, presence = np.bincount(labels), (sizes > 0).mean(axis=0)
     heading = tuple(names.tolist()), fit.columns, level
-    return ClusterSummary(*heading, counts, presence, size, mean, covariance, levels, share)
+    summary = ClusterSummary(*heading, counts, presence, size, mean, covariance, levels, share)
+    return (
+        replace(summary, terms=terms, coefficient=Interval.of(lines, level)) if terms else summary
+    )
+
+
+def _terms(family: Component, columns: tuple[str, ...]) -> tuple[str, ...]:
+    if not isinstance(family, Regression):
+        return ()
+    return "intercept", *columns[: family.position], *columns[family.position + 1 :], "residual sd"
 
 
 def _level_rows(table: Table) -> tuple[tuple[tuple[str, Any], ...], Floats]:

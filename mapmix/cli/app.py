@@ -47,6 +47,7 @@ def fit(
     report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
     column: option.Columns = None,
     exclude: option.Exclude = None,
+    response: option.Response = None,
     prior: option.PriorName = None,
     alpha: option.Alpha = None,
     estimate: option.EstimateName = None,
@@ -70,7 +71,8 @@ def fit(
     """
     source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
     bayesian = prior, alpha, estimate, draws, chains, certify
-    method = Method(model, seed, *bayesian, clusters, covariance, criterion)
+    model = Model.REGRESSION if response and model == Method.model else model
+    method = Method(model, seed, *bayesian, clusters, covariance, criterion, response)
     with running():
         from mapmix.cli.fitting import run_fit
 

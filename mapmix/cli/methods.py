@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import pandas as pd
@@ -18,7 +18,7 @@ from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.models.mixture import Mixture
 from mapmix.tables.reading import Sheet
-from mapmix.tables.selection import Selection, choose_columns
+from mapmix.tables.selection import Selection, choose_columns, find_column
 from mapmix.workflow import PARSIMONIOUS, Clustering, cluster
 
 _PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor"}
@@ -33,6 +33,8 @@ def check_options(method: Method) -> None:
         if (name in _EM_OPTIONS) != (method.model in BY_EM):
             kind = "--model blocks or gaussian" if name in _EM_OPTIONS else "the Bayesian models"
             raise ValueError(f"--{name} is for {kind}, not --model {method.model}")
+    if (method.model == Model.REGRESSION) != (method.response is not None):
+        raise ValueError("--response goes with --model regression, which it implies")
     if method.prior == Prior.MFM and method.alpha is not None:
         raise ValueError("--alpha is for --prior crp or pitman-yor, not mfm")
 
@@ -44,7 +46,17 @@ def mixture_for(method: Method) -> Mixture:
     prior = PARSIMONIOUS
     if name != Prior.MFM:
         prior = getattr(mm, _PRIORS[name])(**_given(alpha=method.alpha))
-    return Mixture(getattr(mm, FAMILIES[method.model])(), prior)
+    return Mixture(getattr(mm, FAMILIES[method.model])(**_given(response=method.response)), prior)
+
+
+def with_roles(
+    method: Method, sheet: Sheet, columns: Sequence[str], exclude: Sequence[str]
+) -> tuple[Method, Sequence[str], Sequence[str]]:
+    """With the columns that options name spelt as in the file. A response is always modelled."""
+    if method.response is not None:
+        method = replace(method, response=(response := find_column(method.response, sheet.columns)))
+        columns = [*(columns or choose_columns(sheet, (), exclude).used), response]
+    return method, columns, exclude
 
 
 def table_for(

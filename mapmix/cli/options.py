@@ -18,6 +18,7 @@ class Model(StrEnum):
     BERNOULLI = "bernoulli"
     EXPONENTIAL = "exponential"
     CATEGORICAL = "categorical"
+    REGRESSION = "regression"
     BLOCKS = "blocks"
     GAUSSIAN = "gaussian"
 
@@ -53,6 +54,7 @@ FAMILIES = {
     Model.BERNOULLI: "BernoulliBeta",
     Model.EXPONENTIAL: "ExponentialGamma",
     Model.CATEGORICAL: "CategoricalDirichlet",
+    Model.REGRESSION: "Regression",
 }
 
 
@@ -89,6 +91,7 @@ class Method:
     clusters: str | None = None
     covariance: str | None = None
     criterion: CriterionChoice | None = None
+    response: str | None = None
 
 
 def _in_panel(panel: str) -> Any:
@@ -113,7 +116,8 @@ ModelName = Annotated[
         help="Bayesian: niw (Normal clusters of any shape), nig (one shape, any size), normal "
         "(one shape and size), diagonal (uncorrelated columns), block-niw (independent groups of "
         "columns), poisson (counts), bernoulli (yes or no), exponential (waiting times), "
-        "categorical (text). By EM: blocks (block-diagonal covariances), gaussian (one block).",
+        "categorical (text), regression (see --response). "
+        "By EM: blocks (block-diagonal covariances), gaussian (one block).",
     ),
 ]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
@@ -126,6 +130,10 @@ Columns = Annotated[
 ]
 Exclude = Annotated[
     list[str] | None, _columns("Leave these out. Repeat, or separate by commas.", metavar="NAME")
+]
+Response = Annotated[
+    str | None,
+    _columns("Regress this on the other columns, within each cluster.", metavar="COLUMN"),
 ]
 PriorName = Annotated[
     Prior | None,

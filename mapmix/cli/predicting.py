@@ -3,11 +3,13 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mapmix.analysis.groups.result import groups_behind
+from mapmix.analysis.regression import predict_response
 from mapmix.arrays import Floats
 from mapmix.cli.fitting import FIT, READING
 from mapmix.cli.inputs import as_model_sees, cells_located_in, open_sheet
@@ -19,11 +21,12 @@ from mapmix.data.levels import is_text
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.em.result import BlockMixtureFit, labels_from
 from mapmix.inference.results import result_of
+from mapmix.models.families.gaussian.regression import Regression
 from mapmix.report.content import counted, listed
 from mapmix.storage.netcdf import load, read_attributes
 from mapmix.tables.columns import Column
 from mapmix.tables.reading import Sheet
-from mapmix.tables.selection import find_column
+from mapmix.tables.selection import find_column, fold
 from mapmix.workflow import Clustering
 
 _OTHER_SCALE = 20  # a ratio of sizes past which a column is taken to be in another unit
@@ -43,9 +46,11 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
     attributes = read_attributes(fit)
     reading = json.loads(attributes.get(READING, '{"units": {}, "missing": []}'))
     sheet = open_sheet(replace(source, missing=[*source.missing, *reading["missing"]]))
+    family = result.model.component if isinstance(result, Clustering) else None
+    response = result.data.columns[family.position] if isinstance(family, Regression) else None
     with cells_located_in(sheet):
         is_format_1 = attributes["mapmix_format"] == 1
-        table, used = _new_rows(sheet, result.data, reading["units"], is_format_1)
+        table, used = _new_rows(sheet, result.data, reading["units"], is_format_1, response)
         probabilities = result.predict_proba(table)
     labels = labels_from(probabilities)
     results, notes = result_columns(labels, probabilities), list(sheet.notes)
@@ -53,6 +58,9 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
         results["p_new_cluster"] = result.predict_proba(table, new_cluster=True)[:, -1].round(6)
         if strangers := int((results["p_new_cluster"] > 0.5).sum()):
             notes.append(f"Rows likelier to start a cluster of their own: {strangers:,}.")
+    if response is not None:
+        predicted = predict_response(result, table)
+        results[["predicted", "predicted_lower", "predicted_upper"]] = predicted
     if (labels < 0).any():
         notes.append(f"Rows with no value to cluster on ({(labels < 0).sum():,}) have no cluster.")
     remarks = outputs.write([labelled_rows(sheet, results)])
@@ -64,22 +72,30 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
 
 
 def _new_rows(
-    sheet: Sheet, data: PreparedTable, units: dict[str, str], is_format_1: bool
+    sheet: Sheet,
+    data: PreparedTable,
+    units: dict[str, str],
+    is_format_1: bool,
+    response: str | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The fit's columns, read as they were read for it, and their names in this file."""
+    absent = response if response and fold(response) not in map(fold, sheet.columns) else None
     try:
-        found = [find_column(name, sheet.columns) for name in data.columns]
+        found = {name: find_column(name, sheet.columns) for name in data.columns if name != absent}
     except ValueError as error:
         raise ValueError(f"the data must have the columns that were fitted, but {error}") from None
-    cells = {}
+    cells: dict[str, Any] = {}
     for j, name in enumerate(data.columns):
-        column, levels = sheet.columns[found[j]], data.levels[j] if data.levels else ()
+        if name == absent:
+            cells[name] = np.full(len(sheet.lines), np.nan)
+            continue
+        column, levels = sheet.columns[found[name]], data.levels[j] if data.levels else ()
         cells[name] = column.words() if is_text(levels) else as_model_sees(column, bool(levels))
         if is_format_1 and column.reading.unit == "%" and not is_text(levels):
             cells[name] = np.round(100 * np.array(cells[name]), 10)  # Those fits took 36% for 36.
         elif not (is_format_1 or levels):
             _check_unit(column, units.get(name, ""), data.values[:, j])
-    return pd.DataFrame(cells), found
+    return pd.DataFrame(cells), list(found.values())
 
 
 def _check_unit(column: Column, fitted_unit: str, fitted: Floats) -> None:

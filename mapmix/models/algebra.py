@@ -26,6 +26,7 @@ class Algebra:
     log1p: Any = staticmethod(np.log1p)
     log_gamma: Any = staticmethod(special.gammaln)
     arange: Any = staticmethod(np.arange)
+    eye: Any = staticmethod(np.eye)
     inverse: Any = staticmethod(np.linalg.inv)
 
     def log_rising(self, start: Any, steps: Any) -> Any:

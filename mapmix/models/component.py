@@ -96,6 +96,11 @@ class Component(ABC):
         """Whether a variance is left out, and so could shrink onto rows that are equal."""
         return False
 
+    @property
+    def is_conditional(self) -> bool:
+        """Whether some columns are taken as given, so that clusters may cross in space."""
+        return False
+
     def with_values(self, values: Values) -> Self:
         """With some fields set to a draw, at the table's full width. Quick, and so unchecked."""
         drawn = object.__new__(type(self))

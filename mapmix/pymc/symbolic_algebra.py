@@ -34,6 +34,7 @@ class SymbolicAlgebra(Algebra):
     log1p: Any = staticmethod(pt.log1p)
     log_gamma: Any = staticmethod(pt.gammaln)
     arange: Any = staticmethod(pt.arange)
+    eye: Any = staticmethod(pt.eye)
     inverse: Any = staticmethod(pt.linalg.inv)
 
     def log_rising(self, start: Any, steps: Any) -> Any:

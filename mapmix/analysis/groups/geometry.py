@@ -7,6 +7,7 @@ standard deviations apart. ``allowance`` is the factor by which their leak is ra
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -21,6 +22,7 @@ _NEIGHBOURS, _LONGEST_LINK = 20, 4.0  # the second in distances to the fifth nei
 _ROWS_LINKED = 3000
 _ROUND_ENOUGH = 1.4  # length over width, below which a set is no band
 _ONE_HUMP = 3.0  # the allowance where a single simple density fits better than two Normals
+_CROSSING = 0.45  # keeps lines apart until they leak 0.4; the halves of one line leak 0.5
 _PAIRS_MEASURED = 4
 _LAPLACE = True
 _PRODUCT = True
@@ -122,6 +124,17 @@ class Geometry:
             variances.append(np.linalg.eigvalsh(across @ (own + other) @ across / 2)[-1])
         logs = np.log(np.maximum(variances, 1e-30))
         return float(np.exp(np.average(logs, weights=contact.flat[closest]) / 2))
+
+
+class CrossingGeometry(Geometry):
+    """Regressions may run through the same space, so only the rows that they share count."""
+
+    @cached_property
+    def neighbours(self) -> Floats:
+        return np.zeros((len(self.sizes),) * 2)
+
+    def allowance(self, *_: Any, **__: Any) -> float:
+        return _CROSSING
 
 
 def _squared_distances(points: Floats) -> Floats:

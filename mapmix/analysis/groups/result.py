@@ -1,6 +1,7 @@
 """The groups of a fit: their labels, their probabilities, and the probability of their number."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -154,8 +155,10 @@ def find_groups(fit: Any, n_clusters: int | None = None) -> Groups:
         raise ValueError("this fit was saved without its rows, so fit again to find its groups")
     source = source_for(fit)
     samples, (points, floor) = source.halves(), standard_points(source.features)
-    halves = tuple(grow_tree([each], points, floor) for each in samples if len(samples) > 1)
-    return _groups(fit, source, points, grow_tree(samples, points, floor), halves, n_clusters)
+    may_cross = isinstance(fit, Posterior) and fit.model.component.is_conditional
+    grown = partial(grow_tree, points=points, floor=floor, may_cross=may_cross)
+    halves = tuple(grown([each]) for each in samples if len(samples) > 1)
+    return _groups(fit, source, points, grown(samples), halves, n_clusters)
 
 
 def _groups(

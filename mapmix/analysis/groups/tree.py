@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.groups.geometry import Geometry
+from mapmix.analysis.groups.geometry import CrossingGeometry, Geometry
 from mapmix.analysis.groups.pieces import BACKGROUND, Overlaps, find_pieces
 from mapmix.analysis.groups.sources import Sample, pooled
 from mapmix.arrays import Bools, Floats, Ints
@@ -94,14 +94,16 @@ class GroupTree:
         return np.asarray(owners[:, nodes, None] == owners[:, None, nodes])
 
 
-def grow_tree(samples: list[Sample], points: Floats, floor: Floats) -> GroupTree:
+def grow_tree(
+    samples: list[Sample], points: Floats, floor: Floats, may_cross: bool = False
+) -> GroupTree:
     draws, log_density, best = pooled(samples)
     pieces, outliers = find_pieces(draws, best, log_density)
     if pieces.max() == 0:
         no_splits = np.empty((0, 2), np.int64), np.empty(0), np.empty((len(draws), 0), bool)
         return GroupTree(pieces, outliers, *no_splits)
     overlaps, inside = Overlaps.of(pieces, draws), pieces != BACKGROUND
-    geometry = Geometry(points[inside], floor, pieces[inside])
+    geometry = (CrossingGeometry if may_cross else Geometry)(points[inside], floor, pieces[inside])
     # Clusters of a few rows each can stop at every chance gap, which neighbours step over.
     neighbours = _NEIGHBOUR_WEIGHT * geometry.neighbours
     contact = (

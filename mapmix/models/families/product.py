@@ -137,6 +137,10 @@ class Product(Component):
     def fits_variances(self) -> bool:
         return any(part.fits_variances for part in self.parts)
 
+    @property
+    def is_conditional(self) -> bool:
+        return any(part.is_conditional for part in self.parts)
+
     def with_values(self, values: Values) -> Self:
         """Part 0's kappa0 is named "part0_kappa0", and so on."""
         parts = (part.with_values(_of_part(i, values)) for i, part in enumerate(self.parts))

@@ -1,0 +1,81 @@
+"""What a mixture of regressions says: each group's coefficients, and the response of new rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mapmix.analysis.cluster_summaries import cluster_summary
+from mapmix.analysis.partitions.uncertainty import central_interval, check_level
+from mapmix.analysis.predictive import seating
+from mapmix.analysis.predictive.fitted import Fit, as_fit
+from mapmix.arrays import Floats, Seed
+from mapmix.data.matching import find_columns
+from mapmix.data.reading import Cells, as_table
+from mapmix.models.families.gaussian.regression import Lines, Regression
+from mapmix.seeds import generator
+
+_BATCH = 5000  # rows whose simulated responses are held at once
+_RESPONSES_A_DRAW = 4
+
+
+def coefficients(
+    result: Any, estimate: Any = None, *, level: float = 0.95, seed: Seed = 0
+) -> pd.DataFrame:
+    """Each group's intercept, slopes and residual sd: posterior means with credible intervals.
+
+    The intervals cover the doubt about which rows belong. The arguments are ``cluster_summary``'s.
+
+    >>> import mapmix as mm
+    >>> X = mm.datasets.load("faithful")
+    >>> one_line = mm.cluster(X, mm.Regression("waiting"), n_clusters=1, draws=100, seed=1)
+    >>> coefficients(one_line).loc[0].index.tolist()
+    ['intercept', 'eruptions', 'residual sd']
+    """
+    _regression(as_fit(result))
+    return cluster_summary(result, estimate, level=level, seed=seed).coefficients()
+
+
+def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0) -> pd.DataFrame:
+    """The posterior predictive mean of each new row's response, and a central interval for it.
+
+    A new row's group is unknown, so this averages over the groups' lines. X needs only the
+    covariates, which are matched by name; missing ones are integrated out.
+    """
+    check_level(level)
+    fit, cells = as_fit(result), Cells.of(X)
+    data, position = fit.posterior.data, _regression(fit).position
+    needed, names = (own[:position] + own[position + 1 :] for own in (data.positions, data.columns))
+    cells = cells.select(find_columns(cells, data.given.columns, needed), names)
+    rows = np.insert(as_table(cells.coded({}), allow_missing=True).values, position, np.nan, axis=1)
+    common_seed = generator(seed).integers(2**63)
+    found = [
+        _predicted(fit, rows[first : first + _BATCH], level, np.random.default_rng(common_seed))
+        for first in range(0, len(rows), _BATCH)
+    ]
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return pd.DataFrame(np.vstack(found), index, ["mean", "lower", "upper"])
+
+
+def _predicted(fit: Fit, rows: Floats, level: float, rng: np.random.Generator) -> Floats:
+    means, responses = [], []
+    for draw in fit.spread(fit.affordable(None, at_most=500)):
+        weights = seating.draw_weights(fit.prior(draw), np.bincount(fit.labels(draw)), rng)
+        lines = fit.densities(draw, len(weights), rng)
+        assert isinstance(lines, Lines)
+        covariates = np.delete(rows, lines.position, axis=1)
+        if np.isnan(covariates).any():
+            covariates = lines.covariates.simulate(np.zeros(len(rows), np.int64), rng, covariates)
+        heights = lines.heights(covariates)
+        labels = rng.choice(len(weights), (_RESPONSES_A_DRAW, len(rows)), p=weights)
+        means.append(heights @ weights)
+        responses.append(
+            rng.normal(heights[np.arange(len(rows)), labels], lines.deviations[labels])
+        )
+    return np.column_stack([np.mean(means, axis=0), *central_interval(np.vstack(responses), level)])
+
+
+def _regression(fit: Fit) -> Regression:
+    if not isinstance(family := fit.posterior.model.component, Regression):
+        raise ValueError(f"this needs a fit of mm.Regression, not of {type(family).__name__}")
+    return family
