@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from mapmix.analysis.separability.separation import separability
 from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
+from mapmix.data.reduction import read_if_wide
+from mapmix.data.resampling import prepare_weighted
 from mapmix.data.screening import ColumnScreen
 from mapmix.data.table import Table
 from mapmix.inference.em.result import labels_from
@@ -180,7 +182,7 @@ class Clustering(Described, HoldsGroups):
         if remote.any():
             X, component = self.data.values, self.model.component
             points = component.features(np.where(np.isnan(rows), X.mean(axis=0), rows)[remote])
-            members = (X[self.labels[self.used] == k] for k in range(self.n_clusters))
+            members = (X[self.data.to_used_rows(self) == k] for k in range(self.n_clusters))
             fits = [component.expected_log_likelihood(own)(points) for own in members]
             shares[remote, np.argmax(fits, axis=0)] = 1
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
@@ -191,6 +193,8 @@ def cluster(
     model: Mixture | Component | None = None,
     *,
     n_clusters: int | None = None,
+    weights: Any = None,
+    counts: Any = None,
     estimate: str = "groups",
     certify: float | None = None,
     draws: int | None = None,
@@ -205,6 +209,10 @@ def cluster(
     There are as many groups as is most probable, or exactly ``n_clusters``. ``estimate`` may label
     the rows by clusters instead: those of the "map", "best-visited", "vi" or "binder" partition.
 
+    ``weights`` are relative, as a survey's are: only their ratios matter. ``counts`` are numbers of
+    copies, as in a histogram. With no family named, a wide table is clustered on its principal
+    components.
+
     Unless ``model`` is a whole Mixture, the partition prior is ``MFM(mean_m=2)``.
     Wholly empty rows are left out. Where a covariance is to be learned, so are constant and
     linearly dependent columns. ``certify`` is the seconds to spend on proving the MAP, if the table
@@ -214,12 +222,10 @@ def cluster(
     >>> mm.cluster(mm.datasets.load("faithful"), draws=100, seed=1).labels[:6]
     array([0, 1, 0, 1, 0, 1])
     """
-    if not isinstance(model, Mixture):
-        model = replace(as_mixture(model), partition_prior=PARSIMONIOUS)
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")
     certify = None if certify is None else positive("certify", certify)
-    table, model = table_and_model(X, model, keep_empty_rows=False)
+    table, model = prepare_weighted(partial(_table_and_model, model=model), X, weights, counts)
     if n_clusters is not None:
         _check_count(n_clusters, estimate, len(table.values))
     if not table.screen.kept:
@@ -247,7 +253,7 @@ def cluster(
     return Clustering(
         model=post.model,
         data=table,
-        labels=table.to_all_rows(labels, NO_CLUSTER),
+        labels=groups.labels if groups else table.to_all_rows(labels, NO_CLUSTER),
         estimate=estimate,
         probabilities=groups.probabilities if groups else membership(post, labels),
         posterior=post,
@@ -255,6 +261,14 @@ def cluster(
         notes=(*_notes(table, post), *proof, *_doubts(post, groups)),
         groups=groups,
     )
+
+
+def _table_and_model(X: Any, model: Mixture | Component | None) -> tuple[PreparedTable, Mixture]:
+    if model is None:
+        X = read_if_wide(X) or X
+    if not isinstance(model, Mixture):
+        model = replace(as_mixture(model), partition_prior=PARSIMONIOUS)
+    return table_and_model(X, model, keep_empty_rows=False)
 
 
 def _check_count(n_clusters: int, estimate: str, n_rows: int) -> None:
@@ -312,6 +326,8 @@ def _certified(
 
 def _notes(table: PreparedTable, post: Posterior | None) -> tuple[str, ...]:
     notes, used = list(table.notes), table.used
+    if table.resample:
+        notes.append(table.resample.note)
     if post is None:
         notes.append("No column varies, so all rows form one cluster.")
     elif post.interrupted:

@@ -26,7 +26,7 @@ def to_arviz(post: Any, *, log_likelihood: bool = True) -> Any:
     post = posterior_of(post)
     n_chains, n_draws = post.n_clusters.shape
     n_stored, n_rows = post.labels.shape[1:]
-    chains, rows = np.arange(n_chains), np.flatnonzero(post.data.used)
+    chains, rows = np.arange(n_chains), post.data.rows
     step = post.thin if post.hyperparameters else 1
     drawn = {name: getattr(post, name)[:, ::step] for name in QUANTITIES} | post.hyperparameters
     variables = {
@@ -42,7 +42,7 @@ def to_arviz(post: Any, *, log_likelihood: bool = True) -> Any:
     }
     if log_likelihood and n_stored:
         kept = evenly_spaced(n_stored, max(MOST_TERMS // (n_chains * n_rows), 25))
-        terms = prediction.log_likelihood(post, draws=len(kept)).compress(post.data.used, axis=-1)
+        terms = prediction.log_likelihood(post, draws=len(kept)).take(rows, axis=-1)
         _untie_lowest(terms)
         groups["log_likelihood"] = xr.Dataset(
             {"X": (("chain", "draw", "row"), terms)},

@@ -7,13 +7,34 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mapmix.arrays import Bools, Floats
+from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.intervals import recording_step
 from mapmix.data.labels import NO_CLUSTER, Labelled, cluster_names
 from mapmix.data.matching import find_columns
 from mapmix.data.reading import Cells, ColumnRules, as_table
 from mapmix.data.screening import ColumnScreen, screen_columns
 from mapmix.data.table import Table, check_width
+
+
+@dataclass(frozen=True, eq=False)
+class Resample:
+    """How weighted rows were turned into plain ones: see ``resampling``."""
+
+    rows: Ints  # (modelled row,): its position among the given ones
+    stand_ins: Ints  # (used row,): its first copy among the modelled rows, or else the nearest
+    weights: Floats  # (given row,)
+    relative: bool  # whether they are survey weights, and not counts
+
+    @property
+    def note(self) -> str:
+        if self.relative:
+            return (
+                f"The weights were taken as relative. The model was fitted to {len(self.rows):,} "
+                "rows, their effective number, picked in proportion to the weights."
+            )
+        total = self.weights.sum()
+        scaled = f", scaled down to {len(self.rows):,}" if len(self.rows) < 0.99 * total else ""
+        return f"The counts make {total:,.0f} rows{scaled}."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +50,7 @@ class PreparedTable(Table):
     screen
         Which of its columns were kept, and which set aside. If none varies, all are modelled.
     used
-        (given row,): whether it is modelled.
+        (given row,): whether it is modelled, or with a ``resample``, has a stand-in that is.
     weights, known, ids
         For each modelled row, if they were given: its weight, its known class, and the id that it
         shares with rows that must share its cluster.
@@ -41,6 +62,7 @@ class PreparedTable(Table):
     weights: Floats | None = None
     known: NDArray[Any] | None = None
     ids: NDArray[Any] | None = None
+    resample: Resample | None = None
 
     @classmethod
     def of(cls, given: Table, screen: ColumnScreen | None = None, used: Any = None) -> Self:
@@ -56,10 +78,22 @@ class PreparedTable(Table):
         """Where the modelled columns are among the given ones."""
         return self.screen.kept or tuple(range(len(self.given.columns)))
 
+    @property
+    def rows(self) -> Ints:
+        """Where the modelled rows are among the given ones."""
+        return self.resample.rows if self.resample else np.flatnonzero(self.used)
+
+    @property
+    def row_weights(self) -> Floats | None:
+        """(given row,): its weight or count, if there are any."""
+        if self.resample:
+            return self.resample.weights
+        return None if self.weights is None else self.to_all_rows(self.weights, 0.0)
+
     @cached_property
     def observed(self) -> Floats:
         """``values`` as they were given, with NaN in the missing cells."""
-        return np.asarray(self.given.values[np.ix_(self.used, self.positions)])
+        return np.asarray(self.given.values[np.ix_(self.rows, self.positions)])
 
     @cached_property
     def empty(self) -> Bools:
@@ -107,6 +141,8 @@ class PreparedTable(Table):
 
     def to_all_rows(self, values: NDArray[Any], blank: float = np.nan) -> NDArray[Any]:
         """An entry for each modelled row, spread out to one for each given row."""
+        if self.resample and len(values) == len(self.values):
+            values = values[self.resample.stand_ins]
         if self.used.all():
             return values
         full = np.full((len(self.used), *values.shape[1:]), blank, values.dtype)
@@ -116,7 +152,7 @@ class PreparedTable(Table):
     def to_used_rows(self, labels: Any) -> NDArray[Any]:
         """The modelled rows' labels, from a result or from labels of all rows or of those."""
         names = cluster_names(labels)
-        names = names[self.used] if names.shape == self.used.shape else names
+        names = names[self.rows] if names.shape == self.used.shape else names
         if isinstance(labels, Labelled) and (unplaced := names == NO_CLUSTER).any():
             # With nothing to go by, a row is likeliest to be in the largest cluster.
             return np.where(unplaced, np.bincount(names[~unplaced]).argmax(), names)

@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+from mapmix.data.resampling import as_numbers
+from mapmix.data.weights import read_weighting
 from mapmix.estimators.base import Clusterer
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture
@@ -78,11 +80,26 @@ class BayesianClustering(Clusterer):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Sample the posterior and find the groups and the MAP partition."""
-        settings = self.get_params(deep=False)
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+    ) -> Self:
+        """Sample the posterior and find the groups and the MAP partition.
+
+        ``weights`` are relative, as a survey's are, and ``counts`` are numbers of copies.
+        ``sample_weight`` is counts if it is small whole numbers or a histogram's, or else weights.
+        """
+        settings = self.get_params(deep=False) | {"weights": weights, "counts": counts}
         seed = settings.pop("random_state")
         table = self._table_to_fit(X, as_mixture(self.model))
+        if sample_weight is not None:
+            found = read_weighting(as_numbers(table), weights, counts, sample_weight)
+            settings["weights" if found.relative else "counts"] = found.values
         result = cluster(table, seed=seed, progress=False, **settings)
         self.result_, self.labels_, self.n_clusters_ = result, result.labels, result.n_clusters
         self.probabilities_ = result.probabilities

@@ -78,7 +78,7 @@ class Estimate(Result):
     data: PreparedTable | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if self.data is not None and len(self.labels) < len(self.data.used):
+        if self.data is not None and len(self.labels) != len(self.data.used):
             object.__setattr__(self, "labels", self.data.to_all_rows(self.labels, NO_CLUSTER))
 
     @property

@@ -26,6 +26,7 @@ _PARTS = {
     "Projection": "mapmix.data.reduction",
     "Quadratic": "mapmix.models.geometry",
     "ReducedTable": "mapmix.data.reduction",
+    "Resample": "mapmix.data.prepared",
     "Table": "mapmix.data.table",
     "Witness": "mapmix.analysis.separability.results",
 }

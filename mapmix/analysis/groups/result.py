@@ -181,6 +181,9 @@ def _groups(
     order = np.lexsort((holds.argmax(axis=0), -holds.sum(axis=0)))  # equal sizes by first row
     blending = blending[np.ix_(order, order)]
     probabilities = fit.data.to_all_rows(shares[:, order] @ blending)
+    if (left_out := fit.data.used & ~np.isin(range(len(probabilities)), fit.data.rows)).any():
+        rows = as_fit(fit).new_rows(fit.data.given)[left_out]  # too light to be in the resample
+        probabilities[left_out] = _placed(source, cut.pieces, cut.groups, rows)[:, order] @ blending
     return Groups(
         labels=labels_from(probabilities),
         probabilities=probabilities,

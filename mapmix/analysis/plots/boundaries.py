@@ -236,7 +236,7 @@ def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:
     pairs, rules = found.tightest(max_pairs), [] if found.separable else _discriminants(found)
     ax = style.axes_or_new(ax, (7.2, 1.6 + 0.4 * len(pairs)))
     members = cluster_rows(np.arange(len(found.labels)), found.labels)
-    row_numbers = np.flatnonzero(found.data.used)
+    row_numbers = found.data.rows
     rng, rows_a_strip = np.random.default_rng(0), _MOST_POINTS // 20
     look = style.point_style(6 * min(len(found.labels), rows_a_strip))
     for line, pair in enumerate(pairs):
@@ -275,7 +275,7 @@ def _witness_rows(found: Separability) -> Ints:
     """Of the first pair that has a witness; more would hide the picture."""
     witnesses = [pair.witness for pair in found.pairs if pair.witness is not None]
     rows = [row for witness in witnesses[:1] for side in witness.rows for row in side]
-    return np.searchsorted(np.flatnonzero(found.data.used), rows)
+    return np.searchsorted(found.data.rows, rows)
 
 
 def _ring(ax: Axes, points: Floats) -> None:

@@ -142,7 +142,7 @@ def rows_of(result: Any, X: Any) -> Table:
     as_table(table, allow_missing=True)  # refuses infinity
     if data is None or len(table.values) != len(data.used):
         return table
-    return replace(table, values=table.values[data.used])
+    return replace(table, values=table.values[data.rows])
 
 
 def uncertainty(

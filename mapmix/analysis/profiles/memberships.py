@@ -35,7 +35,7 @@ def probabilities_of(result: Any) -> Floats:
 
 def row_weights(data: PreparedTable) -> Floats:
     """(given row,): how much each counts."""
-    return np.ones(len(data.used)) if data.weights is None else data.to_all_rows(data.weights, 0.0)
+    return np.ones(len(data.used)) if data.row_weights is None else data.row_weights
 
 
 @dataclass(frozen=True, eq=False)

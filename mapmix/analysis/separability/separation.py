@@ -126,7 +126,7 @@ class _Geometry:
     """What all pairs of clusters share."""
 
     def __init__(self, table: PreparedTable, labels: Ints, component: Component) -> None:
-        X, self.row_numbers = table.values, np.flatnonzero(table.used)
+        X, self.row_numbers = table.values, table.rows
         self.families = component.curvatures()
         self.members = cluster_rows(np.arange(len(X)), labels)
         self.points, self.rules = [], []
