@@ -141,7 +141,7 @@ def compare_estimates(
                 "expected_vi": expected_loss(draws, labels, "vi"),
                 "expected_binder": expected_loss(draws, labels, "binder"),
                 "separable": _separable(posterior, labels),
-                "in_ball": ball.contains(labels),
+                "in_ball": ball.contains(data.to_all_rows(labels, NO_CLUSTER)),
             }
     names = list(found)
     table = pd.DataFrame([lines[labels.tobytes()] for labels in found.values()], names)

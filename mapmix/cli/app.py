@@ -48,6 +48,8 @@ def fit(
     column: option.Columns = None,
     exclude: option.Exclude = None,
     response: option.Response = None,
+    weights: option.Weights = None,
+    counts: option.Counts = None,
     prior: option.PriorName = None,
     alpha: option.Alpha = None,
     estimate: option.EstimateName = None,
@@ -72,7 +74,9 @@ def fit(
     source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
     bayesian = prior, alpha, estimate, draws, chains, certify
     model = Model.REGRESSION if response and model == Method.model else model
-    method = Method(model, seed, *bayesian, clusters, covariance, criterion, response)
+    method = Method(
+        model, seed, *bayesian, clusters, covariance, criterion, response, weights, counts
+    )
     with running():
         from mapmix.cli.fitting import run_fit
 

@@ -12,7 +12,7 @@ import pandas as pd
 from mapmix.analysis.partitions.losses import aligned_labels
 from mapmix.cli.inputs import cells_located_in, open_sheet, other_columns
 from mapmix.cli.labels import labelled_rows, result_columns, with_blanks
-from mapmix.cli.methods import check_options, fit_table, table_for, with_roles
+from mapmix.cli.methods import check_options, fit_table, table_for, weights_in, with_roles
 from mapmix.cli.options import Method, Source
 from mapmix.cli.outputs import Outputs, origin_of
 from mapmix.cli.summary import print_summary
@@ -45,11 +45,14 @@ def run_fit(
     outputs = Outputs(paths[:n_wanted], origin_of(sheet), overwrite, paths[n_wanted:])
     outputs.check([Path(source.data)])
     with cells_located_in(sheet):
-        method, *modelled = with_roles(method, sheet, columns, exclude)
+        weighting = weights_in(sheet, method)
+        roles = {column.name: option for option, column in weighting.items()}
+        method, *modelled = with_roles(method, sheet, columns, [*exclude, *roles])
         table, selection = table_for(method.model, sheet, *modelled)
+        selection.carried.update(roles)
         size = f"{counted(len(sheet.lines), 'row')} of {counted(len(selection.used), 'column')}"
         with progress_bar(f"Fitting {size}"):
-            result = fit_table(table, method, n_jobs)
+            result = fit_table(table, method, n_jobs, weighting)
 
     origin = Origin(
         title=Path(source.title).name,

@@ -60,7 +60,7 @@ def other_columns(sheet: Sheet, selection: Selection) -> pd.DataFrame:
     cells = {}
     for name, why in selection.carried.items():
         column = sheet.columns[name]
-        if why not in ("identifier", "date", "earlier result", "empty"):
+        if why not in ("identifier", "date", "earlier result", "empty", "weights", "counts"):
             is_category = column.is_text or why == "class codes"
             cells[name] = column.words() if is_category else column.reading.values
     return pd.DataFrame(cells, index=range(len(sheet.lines)))

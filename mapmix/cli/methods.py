@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import mapmix as mm
@@ -17,18 +18,20 @@ from mapmix.data.table import Table
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.models.mixture import Mixture
+from mapmix.tables.columns import Column
 from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import Selection, choose_columns, find_column
 from mapmix.workflow import PARSIMONIOUS, Clustering, cluster
 
 _PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor"}
+WEIGHTINGS = ("weights", "counts")
 _EM_OPTIONS = ("covariance", "criterion")
 
 
 def check_options(method: Method) -> None:
     """An option that the model would ignore is a mistake."""
     for name in (field.name for field in fields(method) if field.default is None):
-        if name == "clusters" or getattr(method, name) is None:
+        if name in ("clusters", *WEIGHTINGS) or getattr(method, name) is None:
             continue
         if (name in _EM_OPTIONS) != (method.model in BY_EM):
             kind = "--model blocks or gaussian" if name in _EM_OPTIONS else "the Bayesian models"
@@ -79,7 +82,31 @@ def table_for(
     return as_table(pd.DataFrame(cells), component, allow_missing=True), selection
 
 
-def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMixtureFit:
+def weights_in(sheet: Sheet, method: Method) -> dict[str, Column]:
+    """The column that --weights or --counts names, under the library's word for it."""
+    asked = _given(**{option: getattr(method, option) for option in WEIGHTINGS})
+    if len(asked) > 1:
+        raise ValueError("give only one of --weights and --counts")
+    found = {key: sheet.columns[find_column(name, sheet.columns)] for key, name in asked.items()}
+    for option, column in found.items():
+        values = column.numbers()
+        bad = (
+            ~np.isfinite(values)
+            | (values < 0)
+            | ((values != values.round()) & (option == "counts"))
+        )
+        if bad.any():
+            kind = "whole numbers" if option == "counts" else "numbers"
+            raise ValueError(
+                f"{column.locate(int(bad.argmax()))}: --{option} needs {kind}, 0 or more"
+            )
+    return found
+
+
+def fit_table(
+    table: Table, method: Method, n_jobs: int, weighting: dict[str, Column]
+) -> Clustering | BlockMixtureFit:
+    by_row: dict[str, Any] = {option: column.numbers() for option, column in weighting.items()}
     if method.model in BY_EM:
         return fit_block_mixture(
             table,
@@ -90,6 +117,7 @@ def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMi
             n_jobs=n_jobs,
             seed=method.seed,
             progress=True,
+            **by_row,
         )
     counts = _numbers_of_clusters(method.clusters, len(table.values))
     if method.clusters is not None and not method.clusters.isdigit():
@@ -104,6 +132,7 @@ def fit_table(table: Table, method: Method, n_jobs: int) -> Clustering | BlockMi
             certify=method.certify,
             n_jobs=n_jobs,
             seed=method.seed,
+            **by_row,
             **_given(draws=method.draws, chains=method.chains),
         )
     if result.posterior and result.posterior.interrupted:

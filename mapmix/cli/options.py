@@ -92,6 +92,8 @@ class Method:
     covariance: str | None = None
     criterion: CriterionChoice | None = None
     response: str | None = None
+    weights: str | None = None
+    counts: str | None = None
 
 
 def _in_panel(panel: str) -> Any:
@@ -134,6 +136,12 @@ Exclude = Annotated[
 Response = Annotated[
     str | None,
     _columns("Regress this on the other columns, within each cluster.", metavar="COLUMN"),
+]
+Weights = Annotated[
+    str | None, _columns("Survey weights: only their ratios matter.", metavar="COLUMN")
+]
+Counts = Annotated[
+    str | None, _columns("How many times each row was seen, as in a histogram.", metavar="COLUMN")
 ]
 PriorName = Annotated[
     Prior | None,

@@ -50,7 +50,9 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
     response = result.data.columns[family.position] if isinstance(family, Regression) else None
     with cells_located_in(sheet):
         is_format_1 = attributes["mapmix_format"] == 1
-        table, used = _new_rows(sheet, result.data, reading["units"], is_format_1, response)
+        table, used = _new_rows(
+            sheet, result.data.unreduced, reading["units"], is_format_1, response
+        )
         probabilities = result.predict_proba(table)
     labels = labels_from(probabilities)
     results, notes = result_columns(labels, probabilities), list(sheet.notes)

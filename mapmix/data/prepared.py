@@ -84,6 +84,11 @@ class PreparedTable(Table):
         return self.resample.rows if self.resample else np.flatnonzero(self.used)
 
     @property
+    def unreduced(self) -> "PreparedTable":
+        """The table in the user's columns, which it is already unless it is wide."""
+        return self
+
+    @property
     def row_weights(self) -> Floats | None:
         """(given row,): its weight or count, if there are any."""
         if self.resample:
@@ -136,6 +141,8 @@ class PreparedTable(Table):
 
     def agrees_with(self, values: Floats) -> bool:
         """Whether every value in the modelled columns, of all rows or the used ones, is as here."""
+        if self.resample and len(values) == len(self.used):
+            values = values[self.rows]
         own = self.values if len(values) == len(self.values) else self.to_all_rows(self.values)
         return own.shape == values.shape and bool((np.isnan(values) | (values == own)).all())
 

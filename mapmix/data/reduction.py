@@ -64,6 +64,10 @@ class ReducedTable(PreparedTable):
     def observed(self) -> Floats:
         return self.values
 
+    @property
+    def unreduced(self) -> PreparedTable:
+        return PreparedTable.of(self.given, self.screen, self.used)
+
     @cached_property
     def of_scores(self) -> PreparedTable:
         """The same table, as if the user had given the components."""
