@@ -1,7 +1,7 @@
 """From the tree to exactly k groups.
 
 The splits that make the likeliest number of groups come first, and then the others; within each
-kind, the least leaky. A piece that must be divided is halved across its longest axis.
+kind, the least leaky. A piece that must be divided is cut in two across its longest axis.
 """
 
 from collections.abc import Collection
@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mapmix.analysis.groups.pieces import BACKGROUND
-from mapmix.analysis.groups.tree import GroupTree
+from mapmix.analysis.groups.tree import ADDED_TO_RANK, GroupTree
 from mapmix.arrays import Floats, Ints
 
-_HALVING_LEAK = 0.5  # what the halves of one cluster share
+# Times the share of the variance that a cut leaves. The halves of a Gaussian then leak about 0.45.
+_LEAK_A_VARIANCE = 1.2
 
 
 class Cut(NamedTuple):
@@ -36,7 +37,7 @@ def cut_tree(tree: GroupTree, points: Floats, n_groups: int, whole: Collection[i
 
     def turn(node: int) -> tuple[bool, float]:
         if len(members[node]) == 1:
-            return True, _HALVING_LEAK + 1 / np.sum(pieces == members[node][0])
+            return True, _halving(points, np.flatnonzero(pieces == members[node][0]))[0]
         split = node - tree.n_pieces
         return not tree.credible_splits[split], tree.leak[split]
 
@@ -46,7 +47,7 @@ def cut_tree(tree: GroupTree, points: Floats, n_groups: int, whole: Collection[i
         if len(members[node]) > 1:
             pair = tree.children[node - tree.n_pieces].tolist()
             parts = {child: np.flatnonzero(tree.members[child]).tolist() for child in pair}
-        elif len(half := _far_half(points, np.flatnonzero(pieces == members[node][0]))):
+        elif len(half := _halving(points, np.flatnonzero(pieces == members[node][0]))[1]):
             pieces[half] = pieces.max() + 1
             parts = {max(parents) + 1: members[node], max(parents) + 2: [int(pieces.max())]}
         else:
@@ -62,11 +63,16 @@ def cut_tree(tree: GroupTree, points: Floats, n_groups: int, whole: Collection[i
     return Cut(pieces, groups, list(members), [parents[node] for node in members])
 
 
-def _far_half(points: Floats, rows: Ints) -> Ints:
-    """The rows past the median of their longest axis; none if they are all equal."""
+def _halving(points: Floats, rows: Ints) -> tuple[float, Ints]:
+    """The leak of the cleanest cut across the rows' longest axis, and the rows on one side."""
     offsets = points[rows] - points[rows[0]]
     if not offsets.any():
-        return rows[:0]
-    along = offsets @ np.linalg.eigh(np.atleast_2d(np.cov(offsets.T)))[1][:, -1]
-    middle = np.median(along)
-    return np.asarray(rows[along > middle if middle < along.max() else along == middle])
+        return np.inf, rows[:0]
+    offsets = offsets - offsets.mean(axis=0)
+    along = offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
+    ordered, below = np.sort(along), np.arange(1, len(rows))
+    above = len(rows) - below
+    explained = ordered.cumsum()[:-1] ** 2 * (1 / below + 1 / above) / (along @ along)
+    leaks = _LEAK_A_VARIANCE * (1 - explained) + ADDED_TO_RANK / np.minimum(below, above)
+    place = np.where(np.diff(ordered) > 0, leaks, np.inf).argmin()
+    return float(leaks[place]), rows[along > ordered[place]]

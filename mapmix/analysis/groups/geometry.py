@@ -12,20 +12,17 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from mapmix.analysis.groups.pieces import cross_table
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.scales import column_scales
 from mapmix.models.algebra import cluster_rows
 
 _MOST_AXES = 100
-_NEIGHBOURS, _LONGEST_LINK = 20, 4.0  # the second in distances to the fifth neighbour
+_NEIGHBOURS = 20
+_FURTHER = 1.4  # than a row's farthest companion in its piece: the longest link
 _ROWS_LINKED = 3000
 _ROUND_ENOUGH = 1.4  # length over width, below which a set is no band
 _ONE_HUMP = 3.0  # the allowance where a single simple density fits better than two Normals
 _CROSSING = 0.45  # keeps lines apart until they leak 0.4; the halves of one line leak 0.5
-_PAIRS_MEASURED = 4
-_LAPLACE = True
-_PRODUCT = True
 
 
 def standard_points(features: Floats) -> tuple[Floats, Floats]:
@@ -78,32 +75,38 @@ class Geometry:
         return np.asarray(1 / (1 + _squared_distances(self._whitened(self.means))) ** 2)
 
     @cached_property
-    def neighbours(self) -> Floats:
-        """(piece, piece): pairs of rows that are among each other's nearest, in rows' worth."""
-        rows = some_rows(len(self.points))
-        links = np.zeros((len(self.sizes),) * 2)
-        if (count := min(_NEIGHBOURS, len(rows) // 6)) < 5:
-            return links
-        squares = _squared_distances(self._whitened(self.points[rows]))
-        nearest = np.partition(squares, [5, count], axis=1)  # each row is its own 0th neighbour
-        near = squares < np.minimum(nearest[:, [count]], _LONGEST_LINK**2 * nearest[:, [5]])
-        first, second = (self.pieces[rows[ends]] for ends in np.nonzero(near & near.T))
-        if len(first):
-            links[: first.max() + 1] = cross_table(first, second, len(links))
-        return np.asarray(links / count * len(self.points) / len(rows))
+    def links(self) -> Floats:
+        """(piece, piece): pairs of rows that are among each other's nearest, in rows' worth.
 
-    def allowance(self, first: Bools, second: Bools, contact: Floats, clusters: float) -> float:
-        """``contact`` weighs each pair of pieces; ``clusters`` is what the simpler set needs."""
+        The rows of a small piece must look outside it, but only a little further than across it.
+        """
+        rows = some_rows(len(self.points))
+        pieces, squares = self.pieces[rows], _squared_distances(self._whitened(self.points[rows]))
+        count = min(_NEIGHBOURS, len(rows) // 3)
+        nearest = np.sort(np.partition(squares, count)[:, : count + 1])  # the 0th is the row itself
+        companions = np.minimum(np.bincount(pieces)[pieces] - 1, count)
+        across = nearest[np.arange(len(rows)), companions]
+        reach = np.minimum(nearest[:, -1], _FURTHER**2 * across)
+        first, second = np.nonzero((squares < reach) & (squares < reach[:, None]))
+        links = np.zeros((len(self.sizes),) * 2)
+        np.add.at(links, (pieces[first], pieces[second]), 1)
+        return links / max(count, 1) * len(self.points) / len(rows)
+
+    def allowance(
+        self, first: Bools, second: Bools, contact: Floats, clusters: list[float]
+    ) -> float:
+        """``contact`` weighs each pair of pieces; ``clusters`` is how many each set needs."""
         sides = [self._moments(first), self._moments(second)]
         length = min(np.linalg.eigvalsh(covariance)[-1] for _, covariance in sides) ** 0.5
         width = self._width(contact * np.outer(first, second))
-        # One cluster is no band, however long; and in one column every set has no width.
-        band = np.clip(length / (_ROUND_ENOUGH * width), 1, clusters**2)
+        # Two single clusters are no band, however long; and in one column no set has any width.
+        longest = max(min(clusters) ** 2, *clusters)
+        band = np.clip(length / (_ROUND_ENOUGH * width), 1, longest)
         axis = np.linalg.solve(sides[0][1] + sides[1][1], sides[1][0] - sides[0][0])
         along = self.points @ axis
         odds = log_odds_of_one_hump(along[first[self.pieces]], along[second[self.pieces]])
         hump = 1 + (_ONE_HUMP - 1) * expit(odds)
-        return float(band * hump if _PRODUCT else max(band, hump))
+        return float(band * hump)
 
     def _moments(self, chosen: Bools | list[int]) -> tuple[Floats, Floats]:
         """A set's mean and covariance, which one typical row keeps from being singular."""
@@ -114,16 +117,12 @@ class Geometry:
         return mean, (scatter + self._typical) / (sizes.sum() + 1)
 
     def _width(self, contact: Floats) -> float:
-        """The widest standard deviation of the pieces that touch, across the line between them."""
-        closest = np.argsort(-contact, axis=None)[:_PAIRS_MEASURED]
-        variances = []
-        for first, second in zip(*np.unravel_index(closest, contact.shape), strict=True):
-            (start, own), (end, other) = self._moments([first]), self._moments([second])
-            line = end - start
-            across = np.eye(len(line)) - np.outer(line, line) / max(line @ line, 1e-300)
-            variances.append(np.linalg.eigvalsh(across @ (own + other) @ across / 2)[-1])
-        logs = np.log(np.maximum(variances, 1e-30))
-        return float(np.exp(np.average(logs, weights=contact.flat[closest]) / 2))
+        """The widest standard deviation of the two closest pieces, across the line between them."""
+        first, second = divmod(int(contact.argmax()), len(contact))
+        (start, own), (end, other) = self._moments([first]), self._moments([second])
+        line = end - start
+        across = np.eye(len(line)) - np.outer(line, line) / max(line @ line, 1e-300)
+        return float(max(np.linalg.eigvalsh(across @ (own + other) @ across / 2)[-1], 1e-30) ** 0.5)
 
 
 class CrossingGeometry(Geometry):
@@ -161,4 +160,4 @@ def log_odds_of_one_hump(first: Floats, second: Floats) -> float:
     below = (x * np.arange(1, len(x) + 1) - np.cumsum(x)) / len(x)
     above = below + x.mean() - x
     laplace = -1 - 2 * np.log((np.sqrt(np.abs(below)) + np.sqrt(np.abs(above))).min())
-    return float(len(x) * (max(-np.log(extent), laplace if _LAPLACE else -np.inf) - two))
+    return float(len(x) * (max(-np.log(extent), laplace) - two))

@@ -20,13 +20,14 @@ from mapmix.analysis.groups.pieces import BACKGROUND, Overlaps, find_pieces
 from mapmix.analysis.groups.sources import Sample, pooled
 from mapmix.arrays import Bools, Floats, Ints
 
-LEAK_LIMIT = 0.18  # what two equal Gaussians 2.8 standard deviations apart share
-_NEIGHBOUR_WEIGHT = 2.0  # only about half of a row's links are mutual and point across
-_MOST_SCORE = 2.0  # a row, either way, so that no one split decides for all those around it
-_TIE_BREAK = 1e-4  # rows
-_FEW_ROWS = 40  # a table with fewer adds less than a whole row to each leak
-_JOIN = 0.5
-_RANK = 1.0
+LEAK_LIMIT = 0.18  # that of two equal Gaussians 2.55 standard deviations apart
+_FEW_ROWS = 40  # a smaller table adds less than a whole row to each leak
+# Links are scarcer than shared rows, since they must be mutual and most run along a boundary.
+_ROWS_A_LINK = 2.0
+# Contact orders the joins. It leans on links, which a chain that is stuck cannot inflate.
+_CONTACT_FROM_LINKS, _CONTACT_FROM_NEARNESS = 0.8, 1e-4
+# Rows added to a contact, so that small sets are joined early and cut off late.
+_ADDED_TO_JOIN, ADDED_TO_RANK = 0.3, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class GroupTree:
     children
         (split, 2): the two nodes that it parts. The last split is the root.
     leak
-        (split,): the share of the smaller side's rows that it shares with the other, on average.
+        (split,): the contact between its sides, as a share of the smaller's rows. It ranks splits.
     holds
         (draw, split): whether the draw keeps the two sides apart.
     """
@@ -104,36 +105,38 @@ def grow_tree(
         return GroupTree(pieces, outliers, *no_splits)
     overlaps, inside = Overlaps.of(pieces, draws), pieces != BACKGROUND
     geometry = (CrossingGeometry if may_cross else Geometry)(points[inside], floor, pieces[inside])
-    # Clusters of a few rows each can stop at every chance gap, which neighbours step over.
-    neighbours = _NEIGHBOUR_WEIGHT * geometry.neighbours
     contact = (
-        (1 - _JOIN) * overlaps.mean_shared + _JOIN * neighbours / 2 + _TIE_BREAK * geometry.nearness
+        (1 - _CONTACT_FROM_LINKS) * overlaps.mean_shared
+        + _CONTACT_FROM_LINKS * geometry.links
+        + _CONTACT_FROM_NEARNESS * geometry.nearness
     )
-    children = _joined(contact, geometry.sizes)
+    children = join_pieces(contact, geometry.sizes)
 
-    doubt = min(1, len(pieces) / _FEW_ROWS)
     members, counts = list(np.eye(len(contact), dtype=bool)), list(overlaps.counts)
     leak, scores = np.empty(len(children)), np.empty((len(draws), len(children)))
     for split, (a, b) in enumerate(children):
         first, second = members[a], members[b]
         smaller = min(geometry.sizes @ first, geometry.sizes @ second)
-        shared = np.maximum(overlaps.shared(counts[a], counts[b]), first @ neighbours @ second)
-        clusters = min(overlaps.clusters_needed(counts[a]), overlaps.clusters_needed(counts[b]))
-        leaks = (geometry.allowance(first, second, contact, clusters) * shared + doubt) / smaller
-        scores[:, split] = smaller * np.clip(np.log(LEAK_LIMIT / leaks), -_MOST_SCORE, _MOST_SCORE)
-        leak[split] = (first @ contact @ second + _RANK) / smaller
+        # Clusters of a few rows each can end at every chance gap, which links step over.
+        linked = _ROWS_A_LINK * first @ geometry.links @ second
+        shared = np.maximum(overlaps.shared(counts[a], counts[b]), linked)
+        clusters = [overlaps.clusters_needed(counts[side]) for side in (a, b)]
+        allowance = geometry.allowance(first, second, contact, clusters)
+        leaks = (allowance * shared + min(1, len(pieces) / _FEW_ROWS)) / smaller
+        scores[:, split] = smaller * np.log(LEAK_LIMIT / leaks)
+        leak[split] = (first @ contact @ second + ADDED_TO_RANK) / smaller
         members.append(first | second)
         counts.append(counts[a] + counts[b])
-    return GroupTree(pieces, outliers, children, leak, _best_pruning(children, scores))
+    return GroupTree(pieces, outliers, children, leak, best_pruning(children, scores))
 
 
-def _joined(contact: Floats, sizes: Ints) -> Ints:
+def join_pieces(contact: Floats, sizes: Ints) -> Ints:
     """The pairs of nodes, in the order in which they are joined."""
     contact, sizes, nodes = contact.copy(), sizes.copy(), np.arange(len(sizes))
     np.fill_diagonal(contact, -np.inf)
     children = np.empty((len(sizes) - 1, 2), np.int64)
     for split in range(len(children)):
-        leaks = (contact + 0.5) / np.minimum(sizes[:, None], sizes)
+        leaks = (contact + _ADDED_TO_JOIN) / np.minimum(sizes[:, None], sizes)
         a, b = divmod(int(leaks.argmax()), len(sizes))
         children[split] = nodes[a], nodes[b]
         nodes[a], sizes[a] = len(sizes) + split, sizes[a] + sizes[b]
@@ -142,7 +145,7 @@ def _joined(contact: Floats, sizes: Ints) -> Ints:
     return children
 
 
-def _best_pruning(children: Ints, scores: Floats) -> Bools:
+def best_pruning(children: Ints, scores: Floats) -> Bools:
     """(draw, split): the splits with the highest total score, where each needs its parent."""
     n_pieces = len(children) + 1
     gains = np.zeros((len(scores), 2 * n_pieces - 1))
