@@ -20,7 +20,7 @@ _MOST_AXES = 100
 _NEIGHBOURS = 20
 _FURTHER = 1.4  # than a row's farthest companion in its piece: the longest link
 _ROWS_LINKED = 3000
-_ROUND_ENOUGH = 1.4  # length over width, below which a set is no band
+_ROUND_ENOUGH = 1.9  # length over width, below which a set is no band
 _ONE_HUMP = 3.0  # the allowance where a single simple density fits better than two Normals
 _CROSSING = 0.45  # keeps lines apart until they leak 0.4; the halves of one line leak 0.5
 
@@ -101,7 +101,7 @@ class Geometry:
         width = self._width(contact * np.outer(first, second))
         # Two single clusters are no band, however long; and in one column no set has any width.
         longest = max(min(clusters) ** 2, *clusters)
-        band = np.clip(length / (_ROUND_ENOUGH * width), 1, longest)
+        band = np.clip((length / (_ROUND_ENOUGH * width)) ** 2, 1, longest)
         axis = np.linalg.solve(sides[0][1] + sides[1][1], sides[1][0] - sides[0][0])
         along = self.points @ axis
         odds = log_odds_of_one_hump(along[first[self.pieces]], along[second[self.pieces]])
@@ -118,11 +118,15 @@ class Geometry:
 
     def _width(self, contact: Floats) -> float:
         """The widest standard deviation of the two closest pieces, across the line between them."""
-        first, second = divmod(int(contact.argmax()), len(contact))
-        (start, own), (end, other) = self._moments([first]), self._moments([second])
-        line = end - start
-        across = np.eye(len(line)) - np.outer(line, line) / max(line @ line, 1e-300)
-        return float(max(np.linalg.eigvalsh(across @ (own + other) @ across / 2)[-1], 1e-30) ** 0.5)
+        pair = divmod(int(contact.argmax()), len(contact))
+        (start, own), (end, other) = (self._moments([piece]) for piece in pair)
+        line = end - start + 1e-30
+        across = np.eye(len(line)) - np.outer(line, line) / (line @ line)
+        # Pieces that slant off the line in opposite ways make a bend, which is not width.
+        slants = [each @ line / np.sqrt(line @ each @ line) for each in (own, other)]
+        bend = (slants[0] - slants[1]) / 2
+        covariance = across @ ((own + other) / 2 - np.outer(bend, bend)) @ across
+        return float(max(np.linalg.eigvalsh(covariance)[-1], 1e-30) ** 0.5)
 
 
 class CrossingGeometry(Geometry):

@@ -41,7 +41,8 @@ def from_labels(X, chains):
 
 def assert_one_story(result, X):
     sizes = np.bincount(result.labels)
-    assert len(sizes) == result.n_clusters and sizes.min() > 0
+    assert len(sizes) == result.n_clusters
+    assert sizes.min() > 0
     assert sizes.tolist() == sorted(sizes, reverse=True)
     assert result.labels.tolist() == result.probabilities.argmax(axis=1).tolist()
     np.testing.assert_allclose(result.probabilities.sum(axis=1), 1)
@@ -64,14 +65,15 @@ def test_skewed_groups_take_many_clusters_and_are_counted_once(skewed):
     assert_one_story(result, X)
     np.testing.assert_array_equal(mm.membership(result), result.probabilities)
     assert all(name in repr(result) for name in ("Groups: 3", "MAP:", "Best visited:"))
-    assert result.separability.n_clusters == result.best.n_clusters > 3
+    assert len(result.separability.names) == result.best.n_clusters > 3
 
 
 @pytest.mark.parametrize("k", [1, 2, 5, 25])
 def test_a_cut_has_exactly_so_many_real_groups(skewed, k):
     X, _, result = skewed
     cut = result.cut(k)
-    assert cut.n_clusters == k and cut.posterior is result.posterior
+    assert cut.n_clusters == k
+    assert cut.posterior is result.posterior
     assert np.bincount(cut.labels).min() >= 5
     assert_one_story(cut, X)
 
@@ -80,7 +82,8 @@ def test_the_map_still_labels_rows_when_asked_and_can_be_cut():
     X, truth = three("normal", 90)
     result = quick(X, estimate="map")
     assert result.labels.tolist() == result.best.labels.tolist()
-    assert result.groups is None and not result.outliers.any()
+    assert result.groups is None
+    assert not result.outliers.any()
     assert adjusted_rand_score(truth, result.cut(3).labels) == 1
 
 
@@ -99,7 +102,8 @@ def test_new_rows_may_be_remote_incomplete_or_empty(skewed):
     shares = result.predict_proba(rows, new_cluster=True)
     assert result.predict(rows)[[0, 1, 3]].tolist() == [result.labels[1]] * 2 + [-1]
     np.testing.assert_allclose(shares[:3].sum(axis=1), 1)
-    assert shares[0, -1] < 0.01 and np.isnan(shares[3]).all()
+    assert shares[0, -1] < 0.01
+    assert np.isnan(shares[3]).all()
 
 
 def test_the_tree_shows_each_split_with_its_support(skewed):
@@ -135,7 +139,8 @@ def test_noise_is_flagged_and_a_tight_hundredth_is_a_group():
     result = quick(X)
     assert result.n_clusters == 4
     assert adjusted_rand_score([*truth, *[3] * 10], result.labels[:910]) > 0.98
-    assert result.outliers[:910].mean() < 0.02 and result.outliers[910:].mean() > 0.5
+    assert result.outliers[:910].mean() < 0.02
+    assert result.outliers[910:].mean() > 0.5
     # Noise goes to the nearest group, not all to one.
     assert len(set(result.labels[result.outliers])) >= 3
 
@@ -176,7 +181,8 @@ def test_every_family_has_groups_and_cuts(kind):
         ),
     }[kind]
     result = quick(X, model)
-    assert result.n_clusters == 2 and adjusted_rand_score(truth, result.labels) > 0.9
+    assert result.n_clusters == 2
+    assert adjusted_rand_score(truth, result.labels) > 0.9
     assert_one_story(result, X)
     assert_one_story(result.cut(4), X)
     assert result.cut(4).n_clusters == 4
@@ -186,7 +192,8 @@ def test_an_em_fit_has_groups_when_asked():
     X, truth = three("gamma", 600)
     fit = mm.fit_block_mixture(X, 9, seed=0)
     groups = mm.find_groups(fit)
-    assert groups.n_clusters == 3 and adjusted_rand_score(truth, groups.labels) > 0.98
+    assert groups.n_clusters == 3
+    assert adjusted_rand_score(truth, groups.labels) > 0.98
     assert_one_story(groups, X)
     assert mm.find_groups(fit, 12).n_clusters == 12
     with pytest.raises(ValueError, match="no chains"):
@@ -228,4 +235,5 @@ def test_one_population_is_one_group(kind):
 def test_three_populations_are_three_groups(kind):
     X, truth = three(kind, 1500)
     result = quick(X)
-    assert result.n_clusters == 3 and adjusted_rand_score(truth, result.labels) > 0.95
+    assert result.n_clusters == 3
+    assert adjusted_rand_score(truth, result.labels) > 0.95
