@@ -133,7 +133,7 @@ class CrossingGeometry(Geometry):
     """Regressions may run through the same space, so only the rows that they share count."""
 
     @cached_property
-    def neighbours(self) -> Floats:
+    def links(self) -> Floats:
         return np.zeros((len(self.sizes),) * 2)
 
     def allowance(self, *_: Any, **__: Any) -> float:
