@@ -23,10 +23,11 @@ def group_probabilities(source: Source, pieces: Ints, groups: Ints, rows: Floats
     """(row, group), where ``groups`` gives the group of each piece."""
     if groups.max() == 0 or len(rows) == 0:
         return np.ones((len(rows), groups.max() + 1))
-    densities, total = _shares(source.piece_terms(pieces, rows)), 0.0
+    densities = _shares(source.piece_terms(pieces, rows))
+    total = np.zeros_like(densities)
     for labels, terms in source.cluster_terms(rows):
         counts = cross_table(pieces + 1, labels, terms.shape[1])[1:] + _STRAY_COUNT
-        total = total + _shares(terms) / (densities @ counts) @ counts.T
+        total += _shares(terms) / (densities @ counts) @ counts.T
     by_group = (total * densities) @ np.eye(groups.max() + 1)[groups]
     return np.asarray(by_group / by_group.sum(axis=1, keepdims=True))
 
