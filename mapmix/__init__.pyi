@@ -42,6 +42,7 @@ from .analysis.separability.results import Separability as Separability
 from .analysis.separability.separation import separability as separability
 from .block_clustering import BlockClustering as BlockClustering
 from .block_clustering import fit_block_mixture as fit_block_mixture
+from .data.reading import UnseenLevelWarning as UnseenLevelWarning
 from .estimators.bayesian_clustering import BayesianClustering as BayesianClustering
 from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
 from .inference.algorithm_3 import algorithm_3 as algorithm_3

@@ -17,10 +17,10 @@ from mapmix.analysis.separability.separation import separability
 from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
-from mapmix.data.reduction import read_if_wide
 from mapmix.data.resampling import prepare_weighted
 from mapmix.data.screening import ColumnScreen
 from mapmix.data.table import Table
+from mapmix.data.treatments.choosing import Kinds
 from mapmix.inference.em.result import labels_from
 from mapmix.inference.map.search import find_map
 from mapmix.inference.mcmc.posterior import Posterior
@@ -28,9 +28,10 @@ from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning, sample, sample
 from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate
 from mapmix.models.arguments import positive, whole_number
+from mapmix.models.automatic import table_and_chosen_model
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture, table_and_model
-from mapmix.models.priors.partition_priors import MFM
+from mapmix.models.priors.partition_priors import MFM, PartitionPrior
 from mapmix.report.described import Described
 from mapmix.seeds import generator
 
@@ -108,6 +109,11 @@ class Clustering(Described, HoldsGroups):
         return self.data.given.columns
 
     @property
+    def kinds(self) -> dict[str, str]:
+        """What each column was taken for, or why it was not used. Empty if a family was named."""
+        return self.data.treatments.kinds if self.data.treatments else {}
+
+    @property
     def screen(self) -> ColumnScreen:
         """The positions of the columns kept and set aside."""
         return self.data.screen
@@ -161,7 +167,7 @@ class Clustering(Described, HoldsGroups):
         if self.posterior is not None:
             shares = cluster_probabilities(self.posterior, rows, self)
         if not new_cluster:
-            shares = self._among_known(shares[:, :-1], rows.values)
+            shares = self._among_known(shares[:, :-1], self.data.working(rows.values))
         return np.where(np.isnan(rows.values).all(axis=1, keepdims=True), np.nan, shares)
 
     def predict(self, X: Any) -> Ints:
@@ -190,8 +196,9 @@ class Clustering(Described, HoldsGroups):
 
 def cluster(
     X: Any,
-    model: Mixture | Component | None = None,
+    model: Mixture | Component | PartitionPrior | None = None,
     *,
+    kinds: Kinds = None,
     n_clusters: int | None = None,
     weights: Any = None,
     counts: Any = None,
@@ -213,7 +220,10 @@ def cluster(
     copies, as in a histogram. With no family named, a wide table is clustered on its principal
     components.
 
-    Unless ``model`` is a whole Mixture, the partition prior is ``MFM(mean_m=2)``.
+    If ``model`` names no family, each column is treated as its kind requires. ``kinds`` overrides
+    that, as in ``{"age": "measurement", "region": "category", "notes": "ignore"}``; the others are
+    "amount", "pile", "count", "proportion", "ordinal" and "yes/no". Unless ``model`` is a whole
+    Mixture or a partition prior, that prior is ``MFM(mean_m=2)``.
     Wholly empty rows are left out. Where a covariance is to be learned, so are constant and
     linearly dependent columns. ``certify`` is the seconds to spend on proving the MAP, if the table
     is within reach of ``mm.certify_map``. The other arguments are those of ``mm.sample``.
@@ -225,7 +235,8 @@ def cluster(
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")
     certify = None if certify is None else positive("certify", certify)
-    table, model = prepare_weighted(partial(_table_and_model, model=model), X, weights, counts)
+    prepare = partial(_table_and_model, model=model, kinds=kinds)
+    table, model = prepare_weighted(prepare, X, weights, counts)
     if n_clusters is not None:
         _check_count(n_clusters, estimate, len(table.values))
     if not table.screen.kept:
@@ -263,9 +274,13 @@ def cluster(
     )
 
 
-def _table_and_model(X: Any, model: Mixture | Component | None) -> tuple[PreparedTable, Mixture]:
-    if model is None:
-        X = read_if_wide(X) or X
+def _table_and_model(
+    X: Any, model: Mixture | Component | PartitionPrior | None, kinds: Kinds
+) -> tuple[PreparedTable, Mixture]:
+    if model is None or isinstance(model, PartitionPrior):
+        return table_and_chosen_model(X, model or PARSIMONIOUS, kinds)
+    if kinds is not None:
+        raise ValueError("kinds is for when no family is named; a family says what its columns are")
     if not isinstance(model, Mixture):
         model = replace(as_mixture(model), partition_prior=PARSIMONIOUS)
     return table_and_model(X, model, keep_empty_rows=False)

@@ -18,8 +18,10 @@ from mapmix.analysis.partitions.uncertainty import (
     match_cells,
 )
 from mapmix.analysis.predictive.fitted import as_fit
-from mapmix.arrays import Bools, Floats, Ints, Seed
+from mapmix.analysis.predictive.recorded import ResampledClusters
+from mapmix.arrays import Floats, Ints, Seed
 from mapmix.data.levels import level_values
+from mapmix.data.prepared import PreparedTable
 from mapmix.data.table import Table
 from mapmix.inference.mcmc.latent import Latent
 from mapmix.models.component import Component, Densities
@@ -151,10 +153,11 @@ def cluster_summary(
     for position, draw in enumerate(chosen):
         rows, present = cell_rows[slice(*pooled.first_cell[draw : draw + 2])], sizes[draw] > 0
         weights = rows[:, present] / sizes[draw, present]
-        parts = [(present, weights, fit.densities(draw, len(rows), rng))]
+        state, data = fit.state(draw), fit.posterior.data
+        parts = [(present, weights, _clusters(data, state, fit.labels(draw), rng))]
         if not present.all():
-            own = _given_own_rows(fit.state(draw), labels, ~present, rng)
-            parts.append((~present, np.eye(k - present.sum()), own))
+            own = _clusters(data, state, labels, rng)
+            parts.append((~present, np.eye(k)[:, ~present], own))
         for clusters, weights, densities in parts:
             for sample, value in zip(samples, _moments(weights, densities, probes), strict=True):
                 sample[position, clusters] = value
@@ -188,7 +191,9 @@ def _level_rows(table: Table) -> tuple[tuple[tuple[str, Any], ...], Floats]:
     return tuple(names), np.vstack(rows)
 
 
-def _moments(weights: Floats, densities: Densities, probes: Floats) -> tuple[Floats, ...]:
+def _moments(
+    weights: Floats, densities: Densities | ResampledClusters, probes: Floats
+) -> tuple[Floats, ...]:
     """Each mixture's mean, covariance and density at the probes; ``weights`` has a column each."""
     means = weights.T @ densities.means
     offsets = densities.means - means[:, None]
@@ -198,9 +203,15 @@ def _moments(weights: Floats, densities: Densities, probes: Floats) -> tuple[Flo
     return means, within + between, (heights @ weights).T
 
 
-def _given_own_rows(
-    state: Latent, labels: Ints, wanted: Bools, rng: np.random.Generator
-) -> Densities:
-    rows, numbers = wanted[labels], np.cumsum(wanted) - 1
-    component = state.model.component
-    return component.draw_parameters(state.X[rows], numbers[labels[rows]], int(wanted.sum()), rng)
+def _clusters(
+    data: PreparedTable, state: Latent, labels: Ints, rng: np.random.Generator
+) -> Densities | ResampledClusters:
+    if data.rescaling is None:
+        return state.model.component.draw_parameters(state.X, labels, int(labels.max()) + 1, rng)
+    gaps = np.isnan(data.observed)
+    rows = (
+        np.where(gaps, data.rescaling.recorded(state.X), data.observed)
+        if gaps.any()
+        else data.observed
+    )
+    return ResampledClusters.of(rows, labels, rng)

@@ -41,12 +41,13 @@ def fit(
         Path, typer.Option(metavar="DIR", help="For labels.csv, fit.nc and report.html.")
     ] = Path("mapmix-results"),
     overwrite: option.Overwrite = False,
-    model: option.ModelName = Model.NIW,
+    model: option.ModelName = Model.AUTO,
     seed: option.Seed = 0,
     jobs: option.Jobs = None,
     report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
     column: option.Columns = None,
     exclude: option.Exclude = None,
+    kind: option.Kinds = None,
     response: option.Response = None,
     weights: option.Weights = None,
     counts: option.Counts = None,
@@ -69,13 +70,13 @@ def fit(
 ) -> None:
     """Cluster a table's rows, and write their labels, the fit and a report.
 
-    Numeric columns are used. Text and identifiers are carried through to labels.csv.
+    Numbers and categories are used. Free text and identifiers are carried through to labels.csv.
     """
     source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
     bayesian = prior, alpha, estimate, draws, chains, certify
     model = Model.REGRESSION if response and model == Method.model else model
     method = Method(
-        model, seed, *bayesian, clusters, covariance, criterion, response, weights, counts
+        model, seed, *bayesian, clusters, covariance, criterion, response, weights, counts, kind
     )
     with running():
         from mapmix.cli.fitting import run_fit

@@ -48,7 +48,7 @@ def run_fit(
         weighting = weights_in(sheet, method)
         roles = {column.name: option for option, column in weighting.items()}
         method, *modelled = with_roles(method, sheet, columns, [*exclude, *roles])
-        table, selection = table_for(method.model, sheet, *modelled)
+        table, selection = table_for(method.model, sheet, *modelled, method.kind)
         selection.carried.update(roles)
         size = f"{counted(len(sheet.lines), 'row')} of {counted(len(selection.used), 'column')}"
         with progress_bar(f"Fitting {size}"):

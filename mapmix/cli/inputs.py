@@ -1,5 +1,6 @@
 """From the file that the command was given to the table that a model sees."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,6 +13,8 @@ from mapmix import datasets
 from mapmix.arrays import Floats
 from mapmix.cli.options import Source
 from mapmix.data.table import CellError
+from mapmix.data.treatments.choosing import kind_of_text
+from mapmix.data.treatments.kinds import CATEGORY
 from mapmix.inference.progress import progress_bar
 from mapmix.tables.columns import Column
 from mapmix.tables.numbers import is_missing
@@ -45,9 +48,9 @@ def cells_located_in(sheet: Sheet) -> Iterator[None]:
         raise ValueError(f"{place}: {error.reason}") from None
 
 
-def as_model_sees(column: Column, is_category: bool) -> Floats | list[str | None]:
+def as_model_sees(column: Column, as_category: bool) -> Floats | list[str | None]:
     """Categories are numbers if all of them are. Among measurements, yes or true is 1."""
-    if is_category:
+    if as_category:
         values, unreadable, _ = column.reading
         return column.words() if unreadable.any() else values
     if column.is_text and is_yes_or_no(column):
@@ -68,6 +71,13 @@ def other_columns(sheet: Sheet, selection: Selection) -> pd.DataFrame:
 
 def repeats_its_values(column: Column) -> bool:
     return not CLASS.fullmatch(column.name) and 2 * len(set(column.cells)) <= len(column.cells)
+
+
+def is_category(column: Column) -> bool:
+    """Text that is no identifier, date, free text or class to compare the groups with."""
+    words = Counter(cell for cell in column.cells if not is_missing(cell))
+    varies = len(words) > 1 and not CLASS.fullmatch(column.name)
+    return varies and kind_of_text(column.name, words) == CATEGORY
 
 
 def is_yes_or_no(column: Column) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -11,13 +11,14 @@ import pandas as pd
 
 import mapmix as mm
 from mapmix.block_clustering import fit_block_mixture
-from mapmix.cli.inputs import as_model_sees, is_yes_or_no, repeats_its_values
+from mapmix.cli.inputs import as_model_sees, is_category, is_yes_or_no, repeats_its_values
 from mapmix.cli.options import BY_EM, FAMILIES, Method, Model, Prior
-from mapmix.data.reading import as_table
+from mapmix.data.reading import Cells, as_table
 from mapmix.data.table import Table
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.models.mixture import Mixture
+from mapmix.models.priors.partition_priors import PartitionPrior
 from mapmix.tables.columns import Column
 from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import Selection, choose_columns, find_column
@@ -38,18 +39,33 @@ def check_options(method: Method) -> None:
             raise ValueError(f"--{name} is for {kind}, not --model {method.model}")
     if (method.model == Model.REGRESSION) != (method.response is not None):
         raise ValueError("--response goes with --model regression, which it implies")
+    if method.kind and method.model != Model.AUTO:
+        raise ValueError(f"--kind is for --model auto, not --model {method.model}")
     if method.prior == Prior.MFM and method.alpha is not None:
         raise ValueError("--alpha is for --prior crp or pitman-yor, not mfm")
 
 
 def mixture_for(method: Method) -> Mixture:
-    if method.model in BY_EM:
+    if method.model not in FAMILIES:
         raise ValueError(f"--model must be a Bayesian one here: {', '.join(FAMILIES)}")
+    family = getattr(mm, FAMILIES[method.model])(**_given(response=method.response))
+    return Mixture(family, _prior_for(method))
+
+
+def _prior_for(method: Method) -> PartitionPrior:
     name = method.prior or (Prior.MFM if method.alpha is None else Prior.CRP)
-    prior = PARSIMONIOUS
-    if name != Prior.MFM:
-        prior = getattr(mm, _PRIORS[name])(**_given(alpha=method.alpha))
-    return Mixture(getattr(mm, FAMILIES[method.model])(**_given(response=method.response)), prior)
+    if name == Prior.MFM:
+        return PARSIMONIOUS
+    prior: PartitionPrior = getattr(mm, _PRIORS[name])(**_given(alpha=method.alpha))
+    return prior
+
+
+def _kinds(options: Sequence[str] | None, names: Collection[str]) -> dict[str | int, str]:
+    """From NAME=KIND, or KIND for every column. A later option overrides an earlier one."""
+    kinds: dict[str | int, str] = {}
+    for name, _, kind in (option.rpartition("=") for option in options or ()):
+        kinds |= dict.fromkeys([find_column(name, names)] if name else names, kind.strip().lower())
+    return kinds
 
 
 def with_roles(
@@ -63,16 +79,27 @@ def with_roles(
 
 
 def table_for(
-    model: Model, sheet: Sheet, columns: Sequence[str], exclude: Sequence[str]
+    model: Model,
+    sheet: Sheet,
+    columns: Sequence[str],
+    exclude: Sequence[str],
+    kinds: Sequence[str] | None = None,
 ) -> tuple[Table, Selection]:
     """The columns that suit the model, as it will see them."""
     usable_text = {Model.CATEGORICAL: repeats_its_values, Model.BERNOULLI: is_yes_or_no}
+    usable_text[Model.AUTO] = is_category
     selection = choose_columns(sheet, columns, exclude, usable_text.get(model))
+    if stated := _kinds([each for each in kinds or () if "=" in each], sheet.columns):
+        used = tuple(name for name in sheet.columns if name in selection.used or name in stated)
+        carried = {name: why for name, why in selection.carried.items() if name not in stated}
+        selection = selection._replace(used=used, carried=carried)
     if not selection.used:
         raise ValueError(
             f"none of the columns {list(sheet.columns)[:20]} is a measurement. Name those to use "
             "with --column, or if the file was misread, see --delimiter and --header"
         )
+    if model == Model.AUTO:
+        return _numbers_and_words([sheet.columns[name] for name in selection.used]), selection
     component = None if model in BY_EM else mixture_for(Method(model)).component
     categories = component.categories(selection.used) if component else {}
     cells = {
@@ -80,6 +107,15 @@ def table_for(
         for j, name in enumerate(selection.used)
     }
     return as_table(pd.DataFrame(cells), component, allow_missing=True), selection
+
+
+def _numbers_and_words(columns: list[Column]) -> Table:
+    """True and false are numbers, as in a frame, so that dummies written that way are found."""
+    truths = {"true", "false", ""}
+    in_words = [each.is_text and not set(map(str.lower, each.cells)) <= truths for each in columns]
+    cells = map(as_model_sees, columns, in_words)
+    frame = pd.DataFrame(dict(zip((each.name for each in columns), cells, strict=True)))
+    return Cells.of(frame).coded(dict.fromkeys(np.flatnonzero(in_words).tolist(), ()))
 
 
 def weights_in(sheet: Sheet, method: Method) -> dict[str, Column]:
@@ -126,7 +162,8 @@ def fit_table(
     with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
         result = cluster(
             table,
-            mixture_for(method),
+            _prior_for(method) if method.model == Model.AUTO else mixture_for(method),
+            kinds=_kinds(method.kind, table.columns) or None,
             n_clusters=counts[0] if counts else None,
             estimate=str(method.estimate or "groups"),
             certify=method.certify,

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 
 class Model(StrEnum):
+    AUTO = "auto"
     NIW = "niw"
     NIG = "nig"
     NORMAL = "normal"
@@ -80,7 +81,7 @@ class Source:
 class Method:
     """How to cluster. None means that the option was not given."""
 
-    model: Model = Model.NIW
+    model: Model = Model.AUTO
     seed: int = 0
     prior: Prior | None = None
     alpha: float | None = None
@@ -94,6 +95,7 @@ class Method:
     response: str | None = None
     weights: str | None = None
     counts: str | None = None
+    kind: Sequence[str] | None = None
 
 
 def _in_panel(panel: str) -> Any:
@@ -115,7 +117,8 @@ ModelName = Annotated[
     Model,
     Option(
         metavar="NAME",
-        help="Bayesian: niw (Normal clusters of any shape), nig (one shape, any size), normal "
+        help="Bayesian: auto (each column as its kind requires), "
+        "niw (Normal clusters of any shape), nig (one shape, any size), normal "
         "(one shape and size), diagonal (uncorrelated columns), block-niw (independent groups of "
         "columns), poisson (counts), bernoulli (yes or no), exponential (waiting times), "
         "categorical (text), regression (see --response). "
@@ -132,6 +135,14 @@ Columns = Annotated[
 ]
 Exclude = Annotated[
     list[str] | None, _columns("Leave these out. Repeat, or separate by commas.", metavar="NAME")
+]
+Kinds = Annotated[
+    list[str] | None,
+    _columns(
+        "Override a column's kind: measurement, amount, pile, count, proportion, ordinal, yes/no, "
+        "category or ignore. A kind alone is for all columns. Repeat.",
+        metavar="NAME=KIND",
+    ),
 ]
 Response = Annotated[
     str | None,

@@ -1,6 +1,7 @@
 """mapmix predict."""
 
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ from mapmix.analysis.groups.result import groups_behind
 from mapmix.analysis.regression import predict_response
 from mapmix.arrays import Floats
 from mapmix.cli.fitting import FIT, READING
-from mapmix.cli.inputs import as_model_sees, cells_located_in, open_sheet
+from mapmix.cli.inputs import as_model_sees, cells_located_in, is_yes_or_no, open_sheet
 from mapmix.cli.labels import labelled_rows, result_columns
 from mapmix.cli.options import Source
 from mapmix.cli.outputs import PREDICTION, Outputs
 from mapmix.cli.summary import print_summary
-from mapmix.data.levels import is_text
+from mapmix.data.levels import Levels, is_text
 from mapmix.data.prepared import PreparedTable
+from mapmix.data.reading import UnseenLevelWarning
 from mapmix.inference.em.result import BlockMixtureFit, labels_from
 from mapmix.inference.results import result_of
 from mapmix.models.families.gaussian.regression import Regression
@@ -53,9 +55,14 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
         table, used = _new_rows(
             sheet, result.data.unreduced, reading["units"], is_format_1, response
         )
+        with warnings.catch_warnings(
+            record=True, action="always", category=UnseenLevelWarning
+        ) as unseen:
+            table = result.data.match(table)
         probabilities = result.predict_proba(table)
     labels = labels_from(probabilities)
-    results, notes = result_columns(labels, probabilities), list(sheet.notes)
+    results = result_columns(labels, probabilities)
+    notes = [*sheet.notes, *(str(each.message) for each in unseen or ())]
     if isinstance(result, Clustering):
         results["p_new_cluster"] = result.predict_proba(table, new_cluster=True)[:, -1].round(6)
         if strangers := int((results["p_new_cluster"] > 0.5).sum()):
@@ -81,23 +88,40 @@ def _new_rows(
     response: str | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The fit's columns, read as they were read for it, and their names in this file."""
+    needed = _needed(data)
     absent = response if response and fold(response) not in map(fold, sheet.columns) else None
     try:
-        found = {name: find_column(name, sheet.columns) for name in data.columns if name != absent}
+        found = {name: find_column(name, sheet.columns) for name, _, _ in needed if name != absent}
     except ValueError as error:
         raise ValueError(f"the data must have the columns that were fitted, but {error}") from None
     cells: dict[str, Any] = {}
-    for j, name in enumerate(data.columns):
+    for name, levels, fitted in needed:
         if name == absent:
             cells[name] = np.full(len(sheet.lines), np.nan)
             continue
-        column, levels = sheet.columns[found[name]], data.levels[j] if data.levels else ()
-        cells[name] = column.words() if is_text(levels) else as_model_sees(column, bool(levels))
+        column = sheet.columns[found[name]]
+        as_category = bool(levels) and not is_yes_or_no(column)
+        cells[name] = column.words() if is_text(levels) else as_model_sees(column, as_category)
         if is_format_1 and column.reading.unit == "%" and not is_text(levels):
             cells[name] = np.round(100 * np.array(cells[name]), 10)  # Those fits took 36% for 36.
         elif not (is_format_1 or levels):
-            _check_unit(column, units.get(name, ""), data.values[:, j])
+            _check_unit(column, units.get(name, ""), fitted)
     return pd.DataFrame(cells), list(found.values())
+
+
+def _needed(data: PreparedTable) -> list[tuple[str, Levels, Floats]]:
+    """The name, levels and fitted values of each column that new rows must have."""
+    given, needed = data.given, []
+    sources = (
+        {each.sources[0]: each.sources for each in data.treatments.modelled}
+        if data.treatments
+        else {}
+    )
+    names = data.treatments.columns if data.treatments else given.columns
+    for j in data.positions:
+        own, levels = sources.get(j, (j,)), given.levels[j] if given.levels else ()
+        needed += [(names[i], (0, 1) if len(own) > 1 else levels, given.values[:, j]) for i in own]
+    return needed
 
 
 def _check_unit(column: Column, fitted_unit: str, fitted: Floats) -> None:

@@ -133,6 +133,6 @@ def cell_variances(X: Floats, copies: Floats, rows_repeat: bool) -> Floats | Non
     return variances
 
 
-def triangular(shares: Floats) -> Floats:
+def triangular(shares: Floats | float) -> Floats:
     """The quantiles of u."""
     return np.asarray(np.sign(shares - 0.5) * (1 - np.sqrt(1 - np.abs(2 * shares - 1))))

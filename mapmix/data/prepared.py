@@ -1,5 +1,6 @@
 """The one prepared table: what a model sees, and how that lines up with what the user gave."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,9 +12,10 @@ from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.intervals import recording_step
 from mapmix.data.labels import NO_CLUSTER, Labelled, cluster_names
 from mapmix.data.matching import find_columns
-from mapmix.data.reading import Cells, ColumnRules, as_table
+from mapmix.data.reading import Cells, ColumnRules, UnseenLevelWarning, as_table
 from mapmix.data.screening import ColumnScreen, screen_columns
 from mapmix.data.table import Table, check_width
+from mapmix.data.treatments.plan import Treatments
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,9 @@ class PreparedTable(Table):
     weights, known, ids
         For each modelled row, if they were given: its weight, its known class, and the id that it
         shares with rows that must share its cluster.
+    treatments
+        What was chosen for each column, if no family was named. ``values`` are then on the
+        working scale, while ``observed`` and ``match`` are in the user's units.
     """
 
     given: Table
@@ -63,6 +68,7 @@ class PreparedTable(Table):
     known: NDArray[Any] | None = None
     ids: NDArray[Any] | None = None
     resample: Resample | None = None
+    treatments: Treatments | None = None
 
     @classmethod
     def of(cls, given: Table, screen: ColumnScreen | None = None, used: Any = None) -> Self:
@@ -112,8 +118,25 @@ class PreparedTable(Table):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """A sentence for each column set aside."""
-        return self.screen.notes(self.given.columns)
+        """A sentence for each column set aside, and for the treatments chosen."""
+        chosen = self.treatments.notes if self.treatments and self.screen.kept else ()
+        return *chosen, *self.screen.notes(self.given.columns)
+
+    @property
+    def rescaling(self) -> Treatments | None:
+        """The treatments, if any working value differs from the recorded one."""
+        return None if self.treatments is None or self.treatments.are_plain else self.treatments
+
+    @cached_property
+    def log_jacobians(self) -> Floats:
+        """(row,): what turns a log density of ``values`` into one of the recorded values."""
+        if not (treatments := self.rescaling):
+            return np.zeros(len(self.values))
+        return treatments.working(self.observed, treatments.even_points(self.observed))[1]
+
+    def working(self, rows: Floats) -> Floats:
+        """Matched rows on the scale of ``values``. A tied cell is at the middle of its range."""
+        return self.rescaling.working(rows)[0] if self.rescaling else rows
 
     def refuse(self, bad: Bools, reason: str) -> None:
         if bad.any():  # by the user's own row number
@@ -124,20 +147,29 @@ class PreparedTable(Table):
         return Table(self.to_all_rows(self.values), self.columns, self.levels)
 
     def match(self, X: Any) -> Table:
-        """New rows in the modelled columns, with categories coded by this table's levels."""
+        """New rows in the modelled columns, with categories coded by this table's levels.
+
+        A level that it does not have is taken as missing, with an ``UnseenLevelWarning``.
+        """
+        if isinstance(X, PreparedTable) and X.rescaling:
+            X = Table(X.observed, X.columns, X.levels)
+        if self.treatments and self.screen.kept:
+            return self.treatments.read(X)
         cells = Cells.of(X)
         cells = cells.select(find_columns(cells, self.given.columns, self.positions), self.columns)
         categories = {j: levels for j, levels in enumerate(self.levels) if levels}
-        return as_table(cells.coded(categories), allow_missing=True)
+        return as_table(cells.coded(categories, unseen_is_missing=True), allow_missing=True)
 
     def is_of(self, X: Any) -> bool:
         """Whether X has these rows and no other columns. Its missing cells may be filled in."""
         try:
-            values, names = self.match(X).values, set(Cells.of(X).columns)
-        except ValueError:
+            with warnings.catch_warnings(action="error", category=UnseenLevelWarning):
+                values, names = self.match(X).values, set(Cells.of(X).columns)
+        except (ValueError, UnseenLevelWarning):
             return False
         has_more = names > set(self.columns) and not names <= set(self.given.columns)
-        return not has_more and self.agrees_with(values)
+        as_recorded = replace(self, values=self.observed) if self.rescaling else self
+        return not has_more and as_recorded.agrees_with(values)
 
     def agrees_with(self, values: Floats) -> bool:
         """Whether every value in the modelled columns, of all rows or the used ones, is as here."""
@@ -175,6 +207,7 @@ def prepare_table(
     weights: Floats | None = None,
     known: Any = None,
     ids: Any = None,
+    treatments: Treatments | None = None,
 ) -> PreparedTable:
     """Read X, and set aside the columns that say nothing new and the rows that say nothing.
 
@@ -185,13 +218,17 @@ def prepare_table(
     >>> table.columns, table.used.tolist()
     (('x0',), [True, False, True, True, True])
     """
-    given = as_table(X, model, allow_missing=allow_missing)
+    if treatments and not (isinstance(X, PreparedTable) and X.treatments):
+        given = treatments.whole_table(X)
+        as_table(given.select(treatments.screen.kept), allow_missing=allow_missing)
+    else:
+        given, treatments = as_table(X, model, allow_missing=allow_missing), None
     by_row = {"weights": weights, "known": known, "ids": ids}
     by_row = {name: np.asarray(each) for name, each in by_row.items() if each is not None}
-    if isinstance(X, PreparedTable) and not by_row and given.levels == X.levels:
+    if isinstance(X, PreparedTable) and not (by_row or treatments) and given.levels == X.levels:
         return X
     n_rows, n_columns = given.values.shape
-    check_width(n_columns)
+    check_width(len(treatments.modelled) if treatments else n_columns)
     for name, each in by_row.items():
         if each.shape != (n_rows,):
             raise ValueError(f"{name} must have one entry a row ({n_rows}), not {each.shape}")
@@ -200,9 +237,16 @@ def prepare_table(
     if np.isnan(counted).all():
         raise ValueError("every cell is missing (NaN), so there is nothing to cluster")
     screen = ColumnScreen(tuple(range(n_columns)))
-    if model is None or model.sets_columns_aside(n_columns):
+    if treatments:
+        screen = treatments.screen
+    elif model is None or model.sets_columns_aside(n_columns):
         screen = screen_columns(counted)
     if not keep_empty_rows:
         used &= ~np.isnan(given.values)[:, screen.kept or slice(None)].all(axis=1)
     table = PreparedTable.of(Table(given.values, given.columns, given.levels), screen, used)
+    if treatments:
+        table = replace(table, levels=treatments.levels, treatments=treatments)
+    if rescaling := table.rescaling:
+        values = rescaling.working(table.values, rescaling.even_points(table.values))[0]
+        table = replace(table, values=values)
     return replace(table, **{name: each[used] for name, each in by_row.items()})

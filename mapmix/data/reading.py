@@ -1,5 +1,6 @@
 """The edge of the library: whatever the user passes becomes a Table."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -18,6 +19,10 @@ from mapmix.data.levels import (
     unknown_level,
 )
 from mapmix.data.table import LARGEST_VALUE, CellError, Table, default_names
+
+
+class UnseenLevelWarning(UserWarning):
+    """A new row has a level that the fit never saw, which is taken as missing."""
 
 
 class ColumnRules(Protocol):
@@ -98,7 +103,7 @@ class Cells:
             return False
         return True
 
-    def coded(self, categories: dict[int, Levels]) -> Table:
+    def coded(self, categories: dict[int, Levels], unseen_is_missing: bool = False) -> Table:
         """``categories`` has the position of each column of categories, with any known levels."""
         if self.grid.dtype.kind in "biuf" and not categories:
             return Table(np.array(self.grid, dtype=np.float64, order="C"), self.columns)
@@ -106,12 +111,13 @@ class Cells:
         levels: list[Levels] = [()] * len(self.columns)
         for j, name in enumerate(self.columns):
             if j in categories:
-                values[:, j], levels[j] = self._categories(j, categories[j] or self.declared[j])
+                known = categories[j] or self.declared[j]
+                values[:, j], levels[j] = self._categories(j, known, unseen_is_missing)
             else:
                 values[:, j] = _numbers(self.grid[:, j], name)
         return Table(values, self.columns, tuple(levels) if categories else ())
 
-    def _categories(self, column: int, levels: Levels) -> tuple[Floats, Levels]:
+    def _categories(self, column: int, levels: Levels, lenient: bool) -> tuple[Floats, Levels]:
         import pandas as pd
 
         codes, distinct = pd.factorize(self.grid[:, column])
@@ -126,11 +132,16 @@ class Cells:
             found = [str(cell) for cell in found]
         else:  # In a bare array, such as simulated rows, numbers are the positions of levels.
             value_of |= {position: position for position in range(len(levels))}
-        for code, cell in enumerate(found):
-            if cell not in value_of:
-                row, given = int(np.argmax(codes == code)), distinct.tolist()[code]
-                raise CellError(row, self.columns[column], given, unknown_level(levels))
-        return np.array([*(value_of[cell] for cell in found), np.nan])[codes], levels
+        if unseen := [code for code, cell in enumerate(found) if cell not in value_of]:
+            rows, given = np.flatnonzero(np.isin(codes, unseen)), distinct.tolist()[unseen[0]]
+            if not lenient:
+                raise CellError(rows[0], self.columns[column], given, unknown_level(levels))
+            note = (
+                f"Column {self.columns[column]!r} has levels that the fit never saw, such as "
+                f"{given!r}. Those cells ({len(rows):,}) were taken as missing."
+            )
+            warnings.warn(note, UnseenLevelWarning, stacklevel=2)
+        return np.array([*(value_of.get(cell, np.nan) for cell in found), np.nan])[codes], levels
 
 
 def _from_array(X: Any) -> NDArray[Any]:

@@ -123,11 +123,6 @@ class ReducedTable(PreparedTable):
         return rows
 
 
-def read_if_wide(X: Any) -> ReducedTable | None:
-    cells = Cells.of(X)
-    return reduce_if_wide(as_table(X, allow_missing=True)) if is_wide(*cells.grid.shape) else None
-
-
 def reduce_if_wide(
     given: Table, numeric: Sequence[int] | None = None, weights: Floats | None = None
 ) -> ReducedTable | None:

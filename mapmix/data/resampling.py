@@ -14,8 +14,10 @@ import numpy as np
 from mapmix.arrays import Floats, Ints
 from mapmix.data.prepared import PreparedTable, Resample
 from mapmix.data.reading import Cells, as_frame
+from mapmix.data.reduction import ReducedTable
 from mapmix.data.repeats import design_effect, equal_rows
 from mapmix.data.table import CellError, Table
+from mapmix.data.treatments.choosing import read_columns
 from mapmix.data.weights import read_weighting
 
 Model = TypeVar("Model")
@@ -80,6 +82,10 @@ def take_rows(X: Any, rows: Ints) -> Any:
 
 def _read_like(table: PreparedTable, X: Any) -> Table:
     """All of X, coded as the rows that ``table`` was prepared from."""
+    if table.treatments:
+        return table.treatments.whole_table(X)
+    if isinstance(table, ReducedTable):
+        return read_columns(X).table
     categories = {j: levels for j, levels in enumerate(table.given.levels) if levels}
     return Cells.of(X).coded(categories)
 

@@ -26,6 +26,22 @@ class Table:
     columns: tuple[str, ...]
     levels: tuple[Levels, ...] = ()
 
+    @staticmethod
+    def blank(n_rows: int, columns: tuple[str, ...]) -> "Table":
+        return Table(np.full((n_rows, len(columns)), np.nan), columns)
+
+    def with_columns(self, positions: Sequence[int], other: "Table") -> "Table":
+        """A copy with the other's columns in those places."""
+        values, places = self.values.copy(), {j: i for i, j in enumerate(positions)}
+        values[:, list(positions)] = other.values
+
+        def merged(own: Any, theirs: Any) -> Any:
+            own, theirs = own or [()] * len(self.columns), theirs or [()] * len(places)
+            return tuple(theirs[places[j]] if j in places else x for j, x in enumerate(own))
+
+        levels = merged(self.levels, other.levels) if self.levels or other.levels else ()
+        return Table(values, merged(self.columns, other.columns), levels)
+
     def select(self, positions: Sequence[int]) -> "Table":
         columns = tuple(self.columns[j] for j in positions)
         levels = tuple(self.levels[j] for j in positions) if self.levels else ()

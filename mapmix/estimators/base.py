@@ -1,13 +1,15 @@
 """What the estimators share: reading X as scikit-learn expects, and asking the result about it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mapmix.arrays import Floats, Ints
-from mapmix.data.reading import ColumnRules, as_frame, as_table
-from mapmix.data.table import CellError, Table
+from mapmix.data.reading import as_frame
+from mapmix.data.table import CellError
 from mapmix.inference.results import HoldsResult
 from mapmix.report.described import Described
 
@@ -37,14 +39,15 @@ class Clusterer(Described, HoldsResult, ClusterMixin, BaseEstimator):  # type: i
         log_density: Floats = self.result_.score_samples(rows)
         return log_density
 
-    def _table_to_fit(self, X: Any, model: ColumnRules | None = None) -> Table:
-        """Records X's width and names too."""
+    @contextmanager
+    def _fitting(self, X: Any) -> Iterator[None]:
+        """Records X's width and names, and raises the errors that scikit-learn expects."""
         frame, named = as_frame(X)
         if not named:
             self._check_bare(X)
         validate_data(self, frame if named else X, reset=True, skip_check_array=True)
         try:
-            return as_table(X, model, allow_missing=True)
+            yield
         except CellError as error:
             if isinstance(error.value, str | float | int):
                 raise

@@ -3,10 +3,12 @@
 from typing import Any, Self
 
 from mapmix.data.resampling import as_numbers
+from mapmix.data.treatments.choosing import Kinds
 from mapmix.data.weights import read_weighting
 from mapmix.estimators.base import Clusterer
 from mapmix.models.component import Component
-from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.mixture import Mixture
+from mapmix.models.priors.partition_priors import PartitionPrior
 from mapmix.workflow import cluster
 
 
@@ -17,9 +19,11 @@ class BayesianClustering(Clusterer):
 
     Parameters
     ----------
-    model : Mixture, component or None
-        None is Normal clusters of any shape, with a prior learned from the data. Unless this is a
-        whole Mixture, the partition prior is ``mm.MFM(mean_m=2)``.
+    model : Mixture, component, partition prior or None
+        Without a family, each column is treated as its kind requires. Without a partition prior,
+        that is ``mm.MFM(mean_m=2)``.
+    kinds : dict, str or None
+        Overrides some columns' kinds, or those of all, as in ``mm.cluster``.
     n_clusters : int or None
         Exactly this many groups. None is the most probable number.
     estimate : "groups", "map", "best-visited", "vi" or "binder"
@@ -49,6 +53,8 @@ class BayesianClustering(Clusterer):
         The results of ``mm.sample`` and ``mm.find_map``.
     constant_columns_, dependent_columns_ : list of int
         The columns set aside.
+    kinds_ : dict
+        What each column was taken for.
     notes_ : list of str
         What a reader of the result should know, in plain words.
 
@@ -61,8 +67,9 @@ class BayesianClustering(Clusterer):
 
     def __init__(
         self,
-        model: Mixture | Component | None = None,
+        model: Mixture | Component | PartitionPrior | None = None,
         *,
+        kinds: Kinds = None,
         n_clusters: int | None = None,
         estimate: str = "groups",
         draws: int | None = None,
@@ -72,6 +79,7 @@ class BayesianClustering(Clusterer):
         random_state: Any = None,
     ) -> None:
         self.model = model
+        self.kinds = kinds
         self.n_clusters = n_clusters
         self.estimate = estimate
         self.draws = draws
@@ -96,17 +104,17 @@ class BayesianClustering(Clusterer):
         """
         settings = self.get_params(deep=False) | {"weights": weights, "counts": counts}
         seed = settings.pop("random_state")
-        table = self._table_to_fit(X, as_mixture(self.model))
-        if sample_weight is not None:
-            found = read_weighting(as_numbers(table), weights, counts, sample_weight)
-            settings["weights" if found.relative else "counts"] = found.values
-        result = cluster(table, seed=seed, progress=False, **settings)
+        with self._fitting(X):
+            if sample_weight is not None:
+                found = read_weighting(as_numbers(X), weights, counts, sample_weight)
+                settings["weights" if found.relative else "counts"] = found.values
+            result = cluster(X, seed=seed, progress=False, **settings)
         self.result_, self.labels_, self.n_clusters_ = result, result.labels, result.n_clusters
         self.probabilities_ = result.probabilities
         self.posterior_, self.map_ = result.posterior, result.best
         self.constant_columns_ = list(result.screen.constant)
         self.dependent_columns_ = list(result.screen.dependent)
-        self.notes_ = list(result.notes)
+        self.kinds_, self.notes_ = result.kinds, list(result.notes)
         return self
 
     @property

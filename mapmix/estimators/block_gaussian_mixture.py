@@ -132,8 +132,8 @@ class BlockGaussianMixture(Clusterer):
         """
         settings = self.get_params(deep=False) | {"weights": weights, "counts": counts}
         settings["seed"] = settings.pop("random_state")
-        table = self._table_to_fit(X)
-        return self._adopt(fit_block_mixture(table, sample_weight=sample_weight, **settings))
+        with self._fitting(X):
+            return self._adopt(fit_block_mixture(X, sample_weight=sample_weight, **settings))
 
     @classmethod
     def from_result(cls, result: BlockMixtureFit) -> Self:

@@ -7,6 +7,7 @@ from mapmix.data.labels import as_labels
 from mapmix.data.levels import Levels
 from mapmix.data.prepared import PreparedTable, prepare_table
 from mapmix.data.table import Table
+from mapmix.data.treatments.plan import Treatments
 from mapmix.models.component import Component
 from mapmix.models.families.gaussian.normal_inverse_wishart import NormalInverseWishart
 from mapmix.models.hyperpriors import Values
@@ -19,6 +20,9 @@ OF_PRIOR = "partition_prior_"
 class Mixture:
     """A family for the rows of a cluster, and a prior on the partition into clusters.
 
+    A model that ``mm.cluster`` chose may have ``treatments``. Any table that it meets goes through
+    them, and its family is for the working values.
+
     >>> import mapmix as mm
     >>> model = mm.Mixture(mm.Normal(mu0=0, psi0=9, sigma0=1), mm.CRP(alpha=1))
     >>> round(model.log_joint([-3.1, -2.7, 3.0], labels=[0, 0, 1]), 3)
@@ -27,6 +31,7 @@ class Mixture:
 
     component: Component = field(default_factory=NormalInverseWishart)
     partition_prior: PartitionPrior = field(default_factory=CRP)
+    treatments: Treatments | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, kind, example in (
@@ -51,7 +56,8 @@ class Mixture:
         of_prior = {k.removeprefix(OF_PRIOR): float(v) for k, v in values.items() if OF_PRIOR in k}
         own = {name: value for name, value in values.items() if OF_PRIOR not in name}
         prior = replace(self.partition_prior, **of_prior) if of_prior else self.partition_prior
-        return Mixture(self.component.with_values(own) if own else self.component, prior)
+        component = self.component.with_values(own) if own else self.component
+        return Mixture(component, prior, self.treatments)
 
     def filled_with(self, values: Values) -> "Mixture":
         """``with_values``, checked, for a model that is to last."""
@@ -91,6 +97,7 @@ def table_and_model(
     Empty rows are kept by default, since the partition prior can seat them.
     """
     model = as_mixture(model)
-    table = prepare_table(X, model, keep_empty_rows=keep_empty_rows, **options)
+    options |= {"keep_empty_rows": keep_empty_rows, "treatments": model.treatments}
+    table = prepare_table(X, model, **options)
     # With every row in its place, so that an error has the user's row number.
     return table, model.for_table(table.with_all_rows())

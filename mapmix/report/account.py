@@ -102,6 +102,7 @@ class Account:
         screen, names = self.data.screen, self.data.given.columns
         reasons = dict.fromkeys(screen.constant, "constant")
         reasons |= dict.fromkeys(screen.dependent, "follows from other columns")
+        reasons |= self.data.treatments.unused if self.data.treatments else {}
         return {**self.origin.unused, **{names[j]: why for j, why in reasons.items()}}
 
     @property

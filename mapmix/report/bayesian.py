@@ -1,6 +1,6 @@
 """For the statistician: the MAP against the posterior, its boundaries, the chains and the model."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from mapmix.analysis import plots
 from mapmix.analysis.partitions.losses import aligned_labels, expected_loss, partition_distance
 from mapmix.analysis.separability.separation import separability
+from mapmix.data.prepared import PreparedTable
 from mapmix.data.table import Table
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.models.mixture import Mixture
@@ -84,7 +85,8 @@ def _boundaries(account: Account) -> Section:
     data, best = account.data, account.result.best
     labels = aligned_labels(data.to_used_rows(best), data.to_used_rows(account.result))
     kept = np.isin(labels, np.argsort(-np.bincount(labels), kind="stable")[:_MOST_SEPARATED])
-    rows = Table(data.values[kept], data.columns, data.levels)
+    rows = PreparedTable.of(Table(data.values[kept], data.columns, data.levels))
+    rows = replace(rows, treatments=data.treatments)  # so that plots mark the recorded values
     found = separability(rows, labels[kept], Mixture(best.model.component))
     which = "its clusters" if kept.all() else f"its {_MOST_SEPARATED} largest clusters"
     outcome = {

@@ -11,23 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mapmix.arrays import Floats
+from mapmix.data.treatments.identifiers import is_identifier
 from mapmix.tables.columns import Column
 from mapmix.tables.reading import Sheet, read_sheet
 
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?(id|uu?id|key|(zip|post|postal)?code|zip|phone)|id[\W_].*|row_?names?|#|row"
-    r"|unnamed: \d+|\.\.\.1|(customer|user|patient|sample|subject|row|record|order)_?id"
-    r"|subject|patient|participant)|.*[a-z](ID|Id)"
-)
-# These may also name a count or a score, so they identify rows only if no value repeats.
-_SERIAL = re.compile(r"(?i)(.*[\W_])?(no|nr|num|number|index|idx)\.?|sample|case|record|obs|serial")
 CLASS = re.compile(r"(?i)(true[\W_])?(labels?|class|cluster|group|target|category|species|type)")
 _DATE = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)([\W_].*)?")
 _EARLIER_RESULT = re.compile(
     r"(input_)*(p_cluster_\d+|p_new_cluster|(map|best_visited|vi)_cluster|cluster_probability)"
 )
-_LEAST_RUN = 10  # numbers in a pattern that chance would not explain
 
 
 class Selection(NamedTuple):
@@ -129,18 +121,4 @@ def _why_not_a_measurement(column: Column) -> str | None:
     if CLASS.fullmatch(name):
         return "class codes"
     is_padded = any(re.fullmatch(r" *0\d+", cell) for cell in column.cells[:1000])
-    is_serial = _SERIAL.fullmatch(name) and len(set(values)) == len(values)
-    is_named = is_serial or _IDENTIFIER.fullmatch(name)
-    return "identifier" if is_padded or is_named or _are_codes(values) else None
-
-
-def _are_codes(values: Floats) -> bool:
-    """Whole numbers that count the rows or blocks of them, or that look like postcodes."""
-    distinct, counts = np.unique(values, return_counts=True)
-    is_even = len(distinct) >= _LEAST_RUN and np.ptp(counts) == 0
-    is_run = np.ptp(values) == len(values) - 1 == len(distinct) - 1
-    in_blocks = counts[0] > 1 and (np.diff(values) >= 0).all()
-    has_one_length = 1000 <= distinct[0] < distinct[-1] < 10 ** np.ceil(np.log10(distinct[0] + 1))
-    is_sparse = np.ptp(distinct) > 100 * len(distinct) and len(distinct) <= len(values) / 5
-    is_arbitrary = (is_sparse and np.mean(distinct % 5 == 0) <= 0.5) or distinct[0] > 2**53
-    return bool((is_even and (is_run or in_blocks)) or (has_one_length and is_arbitrary))
+    return "identifier" if is_padded or is_identifier(name, values) else None

@@ -154,7 +154,7 @@ def test_each_kind_of_model_fits_reports_and_predicts(model):
         assert "Separable" in run(f"check out/labels.csv --model {model}")
 
 
-@pytest.mark.parametrize("model", sorted(set(Model) - set(BY_EM)))
+@pytest.mark.parametrize("model", sorted(set(Model) - {*BY_EM, Model.AUTO}))
 def test_every_bayesian_model_is_left_to_be_learned(model):
     assert mixture_for(Method(model)).component.left_out
 
@@ -191,9 +191,9 @@ def test_check_reads_labels_from_a_column_or_a_file():
         ("fit .", "directory"),
         ("fit data.csv --exclude sites", "did you mean 'site'"),
         ("fit data.csv --exclude a,b", "is a measurement"),
-        ("fit data.csv --column site", "line 2, column 'site' holds 'north'"),
+        ("fit data.csv --column site --model niw", "line 2, column 'site' holds 'north'"),
         ("fit infinite.csv", "line 4, column 'b' holds 'inf'"),
-        ("fit data.csv --clusters 2-3", "--clusters must be one number for --model niw"),
+        ("fit data.csv --clusters 2-3", "--clusters must be one number for --model auto"),
         ("fit data.csv --clusters 3 --estimate map", "so --estimate cannot be map"),
         ("fit data.csv --criterion icl", "--criterion is for --model blocks"),
         ("fit data.csv --model blocks --clusters 99", "only 60 rows"),

@@ -110,8 +110,8 @@ def test_new_rows_take_the_fits_levels_and_a_named_number_is_never_a_position():
     new = pd.DataFrame({"pet": ["b", "b"], "rooms": [3, 1]})
     for form in (new, as_table(new, family), pl.from_pandas(new)):
         assert table.match(form).values.tolist() == [[2, 1], [0, 1]]
-    with pytest.raises(ValueError, match=r"column 'pet' holds 1.*: not one of"):
-        table.match(new.assign(pet=1))
+    with pytest.warns(mm.UnseenLevelWarning, match=r"'pet' has levels .* such as 1"):
+        assert np.isnan(table.match(new.assign(pet=1)).values[:, 1]).all()
 
 
 @pytest.mark.parametrize("step", [1e-3, 0.5, 20])

@@ -47,7 +47,7 @@ class SampledClusters:
     def rows(self) -> Floats:
         """The modelled rows, with their missing cells empty again."""
         data = self.posterior.data
-        return np.where(np.isnan(data.observed), np.nan, data.values)
+        return data.working(data.observed)
 
     def halves(self) -> list[Sample]:
         """The even and the odd chains; or the two halves of the only one."""

@@ -203,6 +203,7 @@ def _curves(found: Separability, simplest: bool, ax: Axes | None) -> Axes:
         ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     first, second = map(style.literal, found.data.columns)
     ax.set(xlim=extent[:2], ylim=extent[2:], xlabel=first, ylabel=second)
+    _mark_recorded_values(found, [ax.xaxis, ax.yaxis])
     return ax
 
 
@@ -229,7 +230,18 @@ def _cuts(found: Separability, simplest: bool, ax: Axes | None) -> Axes:
     ax.set_yticks(named, [style.literal(found.names[k]) for k in named])
     ax.set(xlim=(x[0], x[-1]), ylim=(n_clusters - 0.4, -0.6), ylabel="cluster")
     ax.set_xlabel(style.literal(found.data.columns[0]))
+    _mark_recorded_values(found, [ax.xaxis])
     return ax
+
+
+def _mark_recorded_values(found: Separability, axes: list[Any]) -> None:
+    """Boundaries are quadrics on the working scale, so that is drawn, with the user's numbers."""
+    treatments = found.data.rescaling
+    for axis, each in zip(axes, treatments.modelled if treatments else (), strict=False):
+        if not each.is_plain:
+            spaced = each.scale.recorded(np.linspace(*axis.get_view_interval(), 9)[1:-1])
+            marks = np.unique([float(f"{value:.3g}") for value in spaced])
+            axis.set_ticks(each.scale.working(marks, 0.5)[0], [f"{mark:g}" for mark in marks])
 
 
 def _scores(found: Separability, max_pairs: int, ax: Axes | None) -> Axes:

@@ -12,6 +12,7 @@ from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.analysis.predictive.prediction import predictive_density
 from mapmix.arrays import Floats
 from mapmix.data.table import Table
+from mapmix.data.treatments.scales import CurvedScale, PiledScale, RankedScale, Scale
 
 _GREY, _DRAWS = "#C8C8C8", 300
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small", "ncols": 3, "loc": "lower right"}
@@ -63,10 +64,24 @@ def _supports(fit: Fit, column: int, values: Floats) -> bool:
     return True
 
 
+def _scale(fit: Fit, column: int) -> Scale:
+    treatments = fit.posterior.data.rescaling
+    return treatments.modelled[column].scale if treatments else CurvedScale()
+
+
 def _grid(fit: Fit, column: int, size: int) -> tuple[Floats, bool]:
     """Values of a column that the family allows, and whether they are discrete."""
     values = np.unique(_seen(fit, column))
     low, high = values[[0, -1]]
+    scale = _scale(fit, column)
+    if isinstance(scale, RankedScale):
+        return values, True
+    if isinstance(scale, PiledScale):  # A pile has a probability, which no curve can show.
+        low, high = (
+            values[~np.isin(values, scale.limits)][[0, -1]] if len(values) > 3 else (low, high)
+        )
+    if str(scale):
+        return np.linspace(low, high, size), False
     for margin in (0.08 * (high - low) or 1.0, 0.0):
         grid = np.linspace(low - margin, high + margin, size)
         if high + margin > low and _supports(fit, column, grid + (grid[1] - grid[0]) / np.pi):
@@ -88,8 +103,15 @@ def _draw_curve(ax: Axes, fit: Fit, column: int, level: float) -> None:
         ax.plot(grid, found.density, "o", markersize=3, color=blue, label="predictive")
         ax.vlines(grid, found.lower, found.upper, color=blue, alpha=0.6, label=band)
     else:
-        bins = bin_edges(values, int(np.clip(2 * len(values) ** 0.5, 10, 120))).tolist()
-        ax.hist(values, bins, density=True, histtype="stepfilled", color=_GREY, label="data")
+        piled = np.isin(
+            values, scale.limits if isinstance(scale := _scale(fit, column), PiledScale) else ()
+        )
+        bins = bin_edges(values[~piled], int(np.clip(2 * len(values) ** 0.5, 10, 120)))
+        heights = np.histogram(values[~piled], bins)[0] / np.diff(bins) / len(values)
+        name = (
+            f"data, less {piled.mean():.0%} {str(scale).split(',')[0]}" if piled.any() else "data"
+        )
+        ax.stairs(heights, bins, fill=True, color=_GREY, label=name)
         ax.plot(grid, found.density, color=blue, label="predictive")
         ax.fill_between(grid, found.lower, found.upper, color=blue, alpha=0.3, lw=0, label=band)
     ax.set_ylabel("probability" if discrete else "density")

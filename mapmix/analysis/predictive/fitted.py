@@ -86,6 +86,10 @@ class Fit:
         return evenly_spaced(repeats * self.n_draws, count) // repeats
 
     def new_rows(self, X: Any) -> Floats:
+        """On the working scale."""
+        return self.posterior.data.working(self.recorded_rows(X))
+
+    def recorded_rows(self, X: Any) -> Floats:
         table = self.posterior.data.match(X)
         self.posterior.model.for_table(table)  # checks the support
         return table.values

@@ -23,6 +23,7 @@ from mapmix.analysis.partitions.uncertainty import (
 )
 from mapmix.analysis.predictive import seating
 from mapmix.analysis.predictive.fitted import Fit, as_fit
+from mapmix.analysis.predictive.recorded import WorkingPoints, log_sum
 from mapmix.arrays import Floats, Seed
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
@@ -59,6 +60,8 @@ def predictive_density(
 ) -> PredictiveDensity:
     """The posterior predictive density (or probability, for counts) of each row of X.
 
+    It is in the user's units, with the Jacobian of any scale that ``mm.cluster`` chose.
+
     Parameters
     ----------
     posterior
@@ -76,20 +79,20 @@ def predictive_density(
     if level is not None:
         check_level(level)
     fit = as_fit(posterior)
-    rows = fit.new_rows(X)
+    rows = fit.recorded_rows(X)
     log_density, band = np.empty(len(rows)), np.empty((2, len(rows)))
     has_gaps = np.isnan(rows).any(axis=1)
     drawn = np.flatnonzero(has_gaps | (level is not None))
     common_seed = generator(seed).integers(2**63)
     for first in range(0, len(drawn), _BATCH):
         batch, rng = drawn[first : first + _BATCH], np.random.default_rng(common_seed)
-        samples = np.array([_log_sum(t) for _, t in _drawn_terms(fit, rows[batch], draws, rng)])
-        log_density[batch] = _log_sum(samples) - np.log(len(samples))
+        samples = np.array([log_sum(t) for _, t in _drawn_terms(fit, rows[batch], draws, rng)])
+        log_density[batch] = log_sum(samples) - np.log(len(samples))
         band[:, batch] = central_interval(np.exp(samples), level or 1)
     if not has_gaps.all():
         total, count = np.full((~has_gaps).sum(), -np.inf), 0
         for _, log_terms in _collapsed_terms(fit, rows[~has_gaps], draws):
-            total, count = np.logaddexp(total, _log_sum(log_terms)), count + 1
+            total, count = np.logaddexp(total, log_sum(log_terms)), count + 1
         log_density[~has_gaps] = total - np.log(count)
     lower, upper = (None, None) if level is None else band
     return PredictiveDensity(log_density, lower, upper, level)
@@ -104,7 +107,7 @@ def cluster_probabilities(
     as in ``membership``. The other arguments are those of ``predictive_density``.
     """
     fit = as_fit(posterior)
-    rows, (pooled, _, labels) = fit.new_rows(X), draws_and_estimate(posterior, estimate)
+    rows, (pooled, _, labels) = fit.recorded_rows(X), draws_and_estimate(posterior, estimate)
     matches = match_cells(pooled, labels)
     by_draw = np.split(matches, pooled.first_cell[1:-1].astype(np.int64))
     probabilities = np.empty((len(rows), matches.shape[1] + 1))
@@ -146,18 +149,21 @@ def log_likelihood(posterior: Any, *, draws: int | None = None, seed: Seed = 0) 
     chosen = (n_stored * np.arange(n_chains)[:, None] + kept).ravel()
     values = np.empty((len(chosen), n_rows))
     incomplete = np.flatnonzero(np.isnan(fit.observed).any(axis=1))
+    data = fit.posterior.data
+    rows = np.where(np.isnan(fit.observed), np.nan, data.values)
     for terms, draw, partition in zip(values, chosen, fit.partitions(chosen), strict=True):
         terms[:] = leave_one_out_terms(partition)
         if len(incomplete):
-            terms[incomplete] = _log_sum(_mixture_terms(fit, draw, fit.observed[incomplete], rng))
-    return fit.posterior.data.to_all_rows(values.T, 0.0).T.reshape(n_chains, len(kept), -1)
+            terms[incomplete] = log_sum(_mixture_terms(fit, draw, rows[incomplete], rng))
+    values += data.log_jacobians
+    return data.to_all_rows(values.T, 0.0).T.reshape(n_chains, len(kept), -1)
 
 
 def leave_one_out_terms(partition: Partition) -> Floats:
     """Each row's Gibbs weights, summed, times V_n(K) / V_{n-1}(K), with K counted without it."""
     labels, prior = partition.clusters.labels, partition.model.partition_prior
     sizes = np.bincount(labels)
-    alone, terms = sizes[labels] == 1, _log_sum(partition.log_weights().T.copy())
+    alone, terms = sizes[labels] == 1, log_sum(partition.log_weights().T.copy())
     for rows, n_others in ((alone, len(sizes) - 1), (~alone, len(sizes))):
         if rows.any():
             terms[rows] -= seating.log_total_weight(prior, len(labels) - 1, n_others)
@@ -165,15 +171,20 @@ def leave_one_out_terms(partition: Partition) -> Floats:
 
 
 def _collapsed_terms(fit: Fit, rows: Floats, draws: int | None) -> Terms:
+    working = WorkingPoints.of(fit.posterior.data, rows)
     chosen = evenly_spaced(fit.n_draws, fit.affordable(draws, at_most=fit.n_draws))
-    for draw, partition in zip(chosen, fit.partitions(chosen, rows), strict=True):
+    for draw, partition in zip(chosen, fit.partitions(chosen, working.points), strict=True):
         total = seating.log_total_weight(fit.prior(draw), fit.n_rows, partition.n_clusters)
-        yield draw, np.subtract(partition.log_weights(fit.n_rows).T, total, order="C")
+        yield (
+            draw,
+            working.averaged(np.subtract(partition.log_weights(fit.n_rows).T, total, order="C")),
+        )
 
 
 def _drawn_terms(fit: Fit, rows: Floats, draws: int | None, rng: np.random.Generator) -> Terms:
+    working = WorkingPoints.of(fit.posterior.data, rows)
     for draw in fit.spread(fit.affordable(draws, at_most=500)):
-        yield draw, _mixture_terms(fit, draw, rows, rng)
+        yield draw, working.averaged(_mixture_terms(fit, draw, working.points, rng))
 
 
 def _mixture_terms(fit: Fit, draw: int, rows: Floats, rng: np.random.Generator) -> Floats:
@@ -181,10 +192,3 @@ def _mixture_terms(fit: Fit, draw: int, rows: Floats, rng: np.random.Generator) 
     log_densities = fit.densities(draw, len(weights), rng).log_density(rows)
     with np.errstate(divide="ignore"):
         return np.asarray(np.add(log_densities.T, np.log(weights)[:, None], order="C"))
-
-
-def _log_sum(log_terms: Floats) -> Floats:
-    """logsumexp over the first axis, without the overhead that SciPy's has on every call."""
-    top = np.maximum(log_terms.max(axis=0), np.finfo(float).min)
-    with np.errstate(divide="ignore"):
-        return np.asarray(top + np.log(np.exp(log_terms - top).sum(axis=0)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from mapmix.analysis.predictive.seating import seat_more
 from mapmix.arrays import Floats, Ints, Seed
 from mapmix.data.levels import Levels
 from mapmix.data.table import Table, default_names
+from mapmix.data.treatments.plan import Treatments
 from mapmix.inference.results import data_of, mixture_of
 from mapmix.models.arguments import whole_number
 from mapmix.models.mixture import Mixture, as_mixture
@@ -54,6 +55,7 @@ def prior_predictive(
         columns = data.columns
     model, rng = as_mixture(mixture_of(model) or model), generator(seed)
     model.require_hyperparameters()
+    columns = model.treatments.names if model.treatments else columns
     if isinstance(columns, Sequence):
         blank = _blank((columns,) if isinstance(columns, str) else tuple(map(str, columns)))
     else:
@@ -67,7 +69,7 @@ def prior_predictive(
         labels[:] = model.partition_prior.simulate(n_rows, rng)
         densities = component.draw_parameters(no_rows, labels[:0], labels.max() + 1, rng)
         X[:] = densities.simulate(labels, rng)
-    return simulation
+    return _as_recorded(simulation, model.treatments)
 
 
 def posterior_predictive(
@@ -87,7 +89,14 @@ def posterior_predictive(
         labels[:] = seat_more(fit.prior(draw), sizes, n_rows, rng)
         densities = fit.densities(draw, max(len(sizes), int(labels.max()) + 1), rng)
         X[:] = densities.simulate(labels, rng)
-    return simulation
+    return _as_recorded(simulation, fit.posterior.data.rescaling)
+
+
+def _as_recorded(simulation: Simulation, treatments: Treatments | None) -> Simulation:
+    if treatments is None:
+        return simulation
+    levels = tuple(each.levels for each in treatments.modelled)
+    return replace(simulation, X=treatments.recorded(simulation.X), levels=levels)
 
 
 def _empty(

@@ -34,7 +34,7 @@ from mapmix.inference.results import data_of, mixture_of
 from mapmix.models.algebra import cluster_rows
 from mapmix.models.component import Component
 from mapmix.models.geometry import Quadratic
-from mapmix.models.mixture import Mixture, as_mixture
+from mapmix.models.mixture import Mixture, as_mixture, table_and_model
 
 MOST_CLUSTERS = 1000
 _NEEDS_EVERY_CELL = (
@@ -74,7 +74,9 @@ def separability(X: Any, labels: Any, model: Mixture | Component | None = None) 
         raise ValueError(f"labels has {len(names):,} clusters; the limit is {MOST_CLUSTERS:,}")
     model = fitted_to(table.values, model, numbers)
     geometry = _Geometry(table, numbers, model.component)
-    terms = model.component.feature_names(table.columns)
+    terms = model.component.feature_names(
+        table.rescaling.working_names if table.rescaling else table.columns
+    )
     ranges = [np.array([points.min(axis=0), points.max(axis=0)]) for points in geometry.points]
     pairs = tuple(
         geometry.examine(a, b, PairSeparation((names[a], names[b]), terms, (ranges[a], ranges[b])))
@@ -89,6 +91,10 @@ def _table_and_model(
     """Functions are of all the columns, unless a result or its model has set some aside."""
     model = as_mixture(mixture_of(labels) if given is None else given)
     data = data_of(labels)
+    if model.treatments:
+        if data and data.treatments and given is None and data.is_of(X):
+            return data, model
+        return table_and_model(X, model, allow_missing=False)
     if data and (
         given is None or (model.sets_columns_aside(len(data.given.columns)) and data.is_of(X))
     ):

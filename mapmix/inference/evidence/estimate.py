@@ -81,7 +81,8 @@ def log_evidence(
             fixed, log_ratio, ratio_error = log_evidence_ratio(X, model, draws, rng, n_jobs)
         particles = particles or _enough_particles(X, fixed, rng, n_jobs)
         estimate, error = _pooled(filter_runs(X, fixed, particles, streams(rng, RUNS), n_jobs))
-    return Evidence(estimate + log_ratio, math.hypot(error, ratio_error), model, table)
+    estimate += log_ratio + float(table.log_jacobians.sum())
+    return Evidence(estimate, math.hypot(error, ratio_error), model, table)
 
 
 def _enough_particles(X: Floats, model: Mixture, rng: np.random.Generator, n_jobs: int) -> int:

@@ -1,0 +1,141 @@
+"""Choose a treatment for every column of a table."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mapmix.data.levels import as_number, is_text
+from mapmix.data.positions import position_of
+from mapmix.data.reading import Cells, as_frame, as_table
+from mapmix.data.screening import ColumnScreen, screen_columns
+from mapmix.data.table import Table, check_width
+from mapmix.data.treatments import kinds as kind
+from mapmix.data.treatments.dummies import find_dummies, name_and_levels
+from mapmix.data.treatments.identifiers import IDENTIFIER, is_identifier
+from mapmix.data.treatments.plan import Treatment, Treatments
+from mapmix.data.treatments.together import treat_columns
+
+Kinds = Mapping[str | int, str] | str | None
+
+MOST_CATEGORIES = 100  # text with more levels, or with fewer than two rows to each, is free text
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d\d")
+_UNUSED = "identifier", "free text", "date", kind.IGNORE
+_CATEGORIES = kind.CATEGORY, kind.YES_NO
+
+
+class ReadColumns(NamedTuple):
+    table: Table  # NaN in the columns that are not used
+    stated: dict[int, str | None]  # each used column's kind, if the user or its type says
+    unused: dict[int, str]
+
+    @property
+    def free_numbers(self) -> list[int]:
+        """The columns of more than two numbers whose kinds are still open."""
+        cells = self.table.values
+        is_between = ((np.fmin.reduce(cells) < cells) & (cells < np.fmax.reduce(cells))).any(axis=0)
+        return [j for j, stated in self.stated.items() if stated is None and is_between[j]]
+
+
+def read_columns(X: Any, kinds: Kinds = None) -> ReadColumns:
+    """``kinds`` states the kind of some columns, by name or position, or one kind for all."""
+    cells, frame = Cells.of(X), as_frame(X)[0]
+    asked = _by_position(kinds, cells.columns)
+    types = [None] * len(cells.columns) if frame is None else list(frame.dtypes)
+    stated = {j: asked.get(j) or _kind_by_type(cells, j, types[j]) for j in range(len(types))}
+    unused = {j: str(why) for j, why in stated.items() if why in _UNUSED}
+    if not (used := [j for j in stated if j not in unused]):
+        reasons = ", ".join(f"{cells.columns[j]!r} ({why})" for j, why in list(unused.items())[:20])
+        raise ValueError(f"no column is left to cluster on: {reasons}. See kinds=")
+    return ReadColumns(_read(cells, used, stated), {j: stated[j] for j in used}, unused)
+
+
+def choose_treatments(read: ReadColumns) -> Treatments:
+    """
+    >>> choose_treatments(read_columns([[1.2, "a"], [3.4, "b"], [2.2, "a"], [0.7, "b"]]))
+    Treatments({'x0': 'measurement', 'x1': 'yes/no'})
+    """
+    (table, stated, unused), used = read, list(read.stated)
+    check_width(len(used))
+    modelled, taken = {}, set(table.columns)
+    for own in find_dummies(table, [j for j in used if stated[j] is None]):
+        name, levels = name_and_levels(table.select(own))
+        name = " to ".join(table.select([own[0], own[-1]]).columns) if name in taken else name
+        modelled[own[0]], taken = Treatment(name, kind.CATEGORY, own, levels), taken | {name}
+    single = sorted(set(used).difference(*(each.sources for each in modelled.values())))
+    screen = _screen(table, single, {j for j in single if stated[j] in _CATEGORIES})
+    if kept := screen.kept:
+        found = treat_columns(table.select(kept), [stated[j] for j in kept])
+        modelled |= {j: replace(each, sources=(j,)) for j, each in zip(kept, found, strict=True)}
+    screen = replace(screen, kept=tuple(sorted(modelled)))
+    return Treatments(table.columns, tuple(modelled[j] for j in screen.kept), screen, unused)
+
+
+def _by_position(kinds: Kinds, columns: tuple[str, ...]) -> dict[int, str]:
+    if kinds is None or isinstance(kinds, str):
+        kinds = {} if kinds is None else dict.fromkeys(range(len(columns)), kinds)
+    if not isinstance(kinds, Mapping):
+        raise ValueError(f'kinds must be a dict such as {{"age": "measurement"}}, not {kinds!r}')
+    for asked in kinds.values():
+        if asked not in kind.KINDS:
+            raise ValueError(
+                f"{asked!r} is not a kind of column; choose from {', '.join(kind.KINDS)}"
+            )
+    return {position_of(column, columns, "kinds"): asked for column, asked in kinds.items()}
+
+
+def _kind_by_type(cells: Cells, j: int, dtype: Any) -> str | None:
+    """What a column's type, name or text says of it. None leaves it to its numbers."""
+    import pandas as pd
+
+    name, column = cells.columns[j], cells.grid[:, j]
+    if cells.holds_numbers(j) and not cells.declared[j]:
+        if dtype is None or not cells.named:  # An array's columns were picked to be clustered.
+            return None
+        values = cells.select([j], (name,)).coded({}).values
+        values = values[np.isfinite(values)]
+        return "identifier" if len(values) and is_identifier(name, values) else None
+    if getattr(dtype, "ordered", False):
+        return kind.ORDINAL
+    if pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
+        return "date"
+    counts = Counter(pd.Series(column).dropna().astype(str))
+    n_numbers = sum(count for cell, count in counts.items() if as_number(cell) is not None)
+    if not cells.declared[j] and 2 * n_numbers > counts.total():
+        return None  # Numbers with a stray word, which reading them will point out.
+    return kind_of_text("" if dtype is None else name, counts)
+
+
+def kind_of_text(name: str, counts: Counter[str]) -> str:
+    """A category, or why a column with these cells is none."""
+    if counts and all(map(_DATE.match, counts)):
+        return "date"
+    if IDENTIFIER.fullmatch(name):
+        return "identifier"
+    is_free = len(counts) > min(MOST_CATEGORIES, max(counts.total() / 2, 2))
+    return "free text" if is_free else kind.CATEGORY
+
+
+def _read(cells: Cells, used: list[int], stated: dict[int, str | None]) -> Table:
+    """The whole table, with NaN in the columns that are not used."""
+    in_words = {j for j in used if stated[j] == kind.ORDINAL and is_text(cells.declared[j])}
+    coded = {i: () for i, j in enumerate(used) if stated[j] in _CATEGORIES or j in in_words}
+    names = tuple(cells.columns[j] for j in used)
+    table = as_table(cells.select(used, names).coded(dict(coded)), allow_missing=True)
+    if np.isnan(table.values).all():
+        raise ValueError("every cell is missing (NaN), so there is nothing to cluster")
+    return Table.blank(len(table.values), cells.columns).with_columns(used, table)
+
+
+def _screen(table: Table, columns: list[int], categories: set[int]) -> ColumnScreen:
+    """A category can be constant, but its codes are no numbers to depend on."""
+    parts = [[j for j in columns if j not in categories], *([j] for j in categories)]
+    screens = [(np.array(own), screen_columns(table.values[:, own])) for own in parts if own]
+    fields = (
+        sorted(int(j) for own, screen in screens for j in own[list(getattr(screen, name))])
+        for name in ("kept", "constant", "dependent")
+    )
+    return ColumnScreen(*map(tuple, fields))
