@@ -31,8 +31,8 @@ def read_weighting(
 ) -> Weighting:
     """At most one of the three may be given. ``weights`` come back with a mean of 1.
 
-    >>> read_weighting(np.eye(3), weights=[1000, 0, 3000])
-    Weighting(values=array([0.5, 0. , 1.5]), relative=True)
+    >>> read_weighting(np.eye(3), weights=[1000, 0, 4000])
+    Weighting(values=array([0.4, 0. , 1.6]), relative=True)
     """
     named = {"weights": weights, "counts": counts, "sample_weight": sample_weight}
     named = {name: each for name, each in named.items() if each is not None}

@@ -1,5 +1,6 @@
 """The scikit-learn estimator for block-diagonal Gaussian mixtures."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from mapmix.arrays import Bools, Floats, Ints
 from mapmix.block_clustering import fit_block_mixture
 from mapmix.data.table import default_names
 from mapmix.estimators.base import Clusterer
+from mapmix.inference.em.given import given_mixture
 from mapmix.inference.em.result import BlockMixtureFit
 
 
@@ -148,6 +150,17 @@ class BlockGaussianMixture(Clusterer):
         if names != default_names(len(names)):
             estimator.feature_names_in_ = np.array(names, dtype=object)
         return estimator._adopt(result)
+
+    @classmethod
+    def from_parameters(
+        cls, weights: Any, means: Any, covariances: Any, columns: Sequence[str] | None = None
+    ) -> Self:
+        """A mixture that predicts, scores, samples and is saved as if it had been fitted.
+
+        ``means`` is (component, column), and a frame's names are kept. ``covariances`` has a matrix
+        for each component, or one for all.
+        """
+        return cls.from_result(given_mixture(weights, means, covariances, columns))
 
     def _adopt(self, result: BlockMixtureFit) -> Self:
         self.result_, self.labels_, self.n_clusters_ = result, result.labels, result.n_clusters

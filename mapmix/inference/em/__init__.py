@@ -1,7 +1,8 @@
 """Block-diagonal Gaussian mixtures, fitted by EM and selected by BIC.
 
 fit        the way in: it reads the settings, scales the table, searches, and reports a result
-search/    which models to fit, and from where
+given      the same result, from stated parameters
+search/    which models to fit, from where, and whether with noise
 problem    one run of EM on the scaled table, scored as selection says
 selection  BIC, and each departure from it
 steps/     the compiled E and M steps
