@@ -4,17 +4,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullFormatter, PercentFormatter
+from matplotlib.ticker import NullFormatter
 
-from mapmix.analysis.groups.result import find_groups, groups_behind
+from mapmix.analysis.groups.result import Groups, find_groups, groups_behind
 from mapmix.analysis.plots.style import INK, axes_or_new, cluster_colour
+from mapmix.arrays import Bools
 
 _GREY = "#999999"
 _MOST_BRANCHES = 40
 
 
 def tree(result: Any, *, further: int = 3, ax: Axes | None = None) -> Axes:
-    """The tree of groups, each split placed by its leak and marked with its support.
+    """The tree of groups, each split placed by how closely its sides touch, and marked with its support.
 
     The reported groups are coloured. The ``further`` likeliest splits inside them are dotted.
     """
@@ -56,17 +57,23 @@ def tree(result: Any, *, further: int = 3, ax: Axes | None = None) -> Axes:
     x, y = points[root]
     ax.plot([left, x], [y, y], color=colours[root] if is_whole[root] else _GREY)
 
-    names = []
-    for node in tips:
-        own = owners[found.members[node]]
-        part = "part of " if len(own) < np.sum(owners == own[0]) else ""
-        name = f"{part}group {own[0]}" if is_whole[node] else f"{len(set(own))} groups"
-        names.append(f"{name} ({counts[node]:,})")
+    names = [_name(groups, found.members[node]) for node in tips]
     ax.set(xscale="log", xlim=(left, right), ylim=(len(tips) - 0.5, -0.5))
     ax.set_yticks(range(len(tips)), names, size="small")
     ax.tick_params(axis="y", length=0, labelleft=False, labelright=True)
-    ax.xaxis.set(major_formatter=PercentFormatter(1, 1), minor_formatter=NullFormatter())
+    ax.xaxis.set(major_formatter=lambda x, _: f"{100 * x:g}%", minor_formatter=NullFormatter())
     ax.spines["left"].set_visible(False)
-    ax.set_xlabel("leak: the share of the smaller side that runs into the other")
+    ax.set_xlabel("contact between the two sides, as a share of the smaller")
     ax.set_title("Support for each split", size="medium")
     return ax
+
+
+def _name(groups: Groups, pieces: Bools) -> str:
+    """A branch may be one group, part of one, or several."""
+    rows, owners = np.append(pieces, False)[groups.tree.pieces], groups.piece_groups[groups.pieces]
+    own = np.unique(owners[rows]).tolist()
+    if len(own) > 1:
+        return f"groups {', '.join(map(str, own))}" if len(own) <= 4 else f"{len(own)} groups"
+    if (~rows & (owners == own[0]) & (groups.pieces >= 0)).any():
+        return f"part of group {own[0]} ({rows.sum():,})"
+    return f"group {own[0]} ({np.sum(groups.labels == own[0]):,})"
