@@ -1,5 +1,6 @@
 """To a PyMC model from one of mapmix's, and from its trace back to a ``Posterior``."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,7 @@ def from_pymc(trace: Any, pymc_model: Any = None, *, labels: str | None = None) 
         for name, values in zip(varying, zip(*by_draw, strict=True), strict=True)
     }
     data = table if isinstance(table, PreparedTable) else PreparedTable.of(table)
+    mixture = replace(mixture, treatments=data.treatments)
     return Posterior.from_draws(data, mixture, drawn(partition), latent)
 
 

@@ -14,6 +14,7 @@ from pymc.logprob.abstract import _logprob
 from mapmix.analysis.predictive.prediction import leave_one_out_terms
 from mapmix.arrays import Floats, Ints
 from mapmix.data.labels import as_labels
+from mapmix.data.prepared import PreparedTable
 from mapmix.inference.state.partition import Partition
 from mapmix.pymc.callers import model_in_call_of
 from mapmix.pymc.components import CollapsedRV
@@ -48,6 +49,7 @@ def _by_row(model: Any, rv: Any) -> Any:
     def terms(labels: Ints, *values: Any) -> Floats:
         table, mixture = conditional.at(values)
         exact = leave_one_out_terms(Partition(table.values, mixture, as_labels(labels)))
+        exact += table.log_jacobians if isinstance(table, PreparedTable) else 0
         return exact - 1e-9 * rng.random()  # partitions recur, and PSIS fails on a tied tail
 
     inputs = model.replace_rvs_by_values([labels, *conditional.tensors])

@@ -97,6 +97,19 @@ def test_a_ready_made_model_comes_back_with_its_names_levels_and_columns_set_asi
     assert mm.cluster_probabilities(post, words).shape[0] == 6
 
 
+@slow
+def test_a_model_that_takes_logarithms_comes_back_in_the_users_units():
+    rng = np.random.default_rng(1)
+    X = np.exp(rng.normal(size=(80, 2)) + 4 * rng.integers(2, size=(80, 1)))
+    model = mm.cluster(X, seed=1, n_jobs=1).model
+    trace = sample(built := mm.to_pymc(X, model, seed=1), 3)
+    post = mm.from_pymc(trace, built)
+    assert post.data.rescaling
+    assert post.model.log_joint(X, post.labels[0, 0]) == pytest.approx(post.log_joint[0, 0])
+    pm.compute_log_likelihood(trace, model=built, progressbar=False)
+    np.testing.assert_allclose(trace.log_likelihood["X"], mm.log_likelihood(post), atol=1e-7)
+
+
 @pytest.fixture(scope="module")
 def own():
     """A user's model: its own names, a random alpha, and a hyperparameter that is a function."""
