@@ -15,7 +15,7 @@ from mapmix.analysis.predictive.prediction import cluster_probabilities, predict
 from mapmix.analysis.separability.results import Separability
 from mapmix.analysis.separability.separation import separability
 from mapmix.arrays import Bools, Floats, Ints, Seed
-from mapmix.data.labels import NO_CLUSTER
+from mapmix.data.labels import NO_CLUSTER, as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.resampling import prepare_weighted
 from mapmix.data.screening import ColumnScreen
@@ -100,8 +100,19 @@ class Clustering(Described, HoldsGroups):
 
     @cached_property
     def separability(self) -> Separability | None:
-        """The boundaries between the MAP's clusters. The theorem says nothing of groups."""
-        return separability(self.data, self.best) if self.best else None
+        """The boundaries between the MAP's clusters. The theorem says nothing of groups.
+
+        Nor does it hold where classes are known or rows belong together, and this is then None.
+        """
+        return (
+            separability(self.data, self.best) if self.best and not self.data.constraints else None
+        )
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """For each group, the known class that it holds, or None."""
+        held = self.data.constraints.class_counts(self.data.to_used_rows(self), self.n_clusters)
+        return tuple(self.data.classes[own.argmax()] if own.any() else None for own in held)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -128,6 +139,8 @@ class Clustering(Described, HoldsGroups):
         lines = []
         if self.groups is not None:
             lines += [self.groups.headline, f"Outliers: {self.outliers.sum():,}"]
+        if self.data.classes:
+            lines.append(f"Known classes, by group: {list(self.classes)}")
         for name, each in (("MAP", self.best), ("Best visited", self.best_visited)):
             if each is not None:
                 lines.append(
@@ -202,6 +215,8 @@ def cluster(
     n_clusters: int | None = None,
     weights: Any = None,
     counts: Any = None,
+    known: Any = None,
+    together: Any = None,
     estimate: str = "groups",
     certify: float | None = None,
     draws: int | None = None,
@@ -215,6 +230,10 @@ def cluster(
 
     There are as many groups as is most probable, or exactly ``n_clusters``. ``estimate`` may label
     the rows by clusters instead: those of the "map", "best-visited", "vi" or "binder" partition.
+
+    ``known`` is a class for some rows, with None, NaN or -1 for the rest. Each class is one group,
+    numbered as the class is if classes are 0, 1, 2, ...; further groups may still be found.
+    ``together`` is an id for each row, and rows with one id share a cluster.
 
     ``weights`` are relative, as a survey's are: only their ratios matter. ``counts`` are numbers of
     copies, as in a histogram. With no family named, a wide table is clustered on its principal
@@ -237,13 +256,16 @@ def cluster(
     certify = None if certify is None else positive("certify", certify)
     prepare = partial(_table_and_model, model=model, kinds=kinds)
     table, model = prepare_weighted(prepare, X, weights, counts)
+    table = table.constrained(known, together)
     if n_clusters is not None:
-        _check_count(n_clusters, estimate, len(table.values))
+        _check_count(n_clusters, estimate, table)
     if not table.screen.kept:
         _check_one_group(n_clusters or 1)
-        together = table.to_all_rows(np.zeros(len(table.values), np.int64), NO_CLUSTER)
+        if len(table.classes) > 1:
+            raise ValueError("no column varies, so the known classes cannot be told apart")
+        as_one = table.to_all_rows(np.zeros(len(table.values), np.int64), NO_CLUSTER)
         sure = table.to_all_rows(np.ones((len(table.values), 1)))
-        return Clustering(model, table, together, estimate, sure, None, None, _notes(table, None))
+        return Clustering(model, table, as_one, estimate, sure, None, None, _notes(table, None))
     run: dict[str, Any] = {"seed": seed, "n_jobs": n_jobs, "progress": progress}
     length: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains}
     if estimate == "groups":
@@ -261,6 +283,8 @@ def cluster(
         best, proof = _certified(best, table, certify, rng)
     found = {"groups": groups, "map": best, "best-visited": post.best_visited}
     labels = table.to_used_rows(found.get(estimate) or point_estimate(post, estimate))
+    if estimate in ("vi", "binder") and table.constraints:  # neither need be one of the draws
+        labels = as_labels(table.constraints.enforced(labels))
     return Clustering(
         model=post.model,
         data=table,
@@ -286,11 +310,14 @@ def _table_and_model(
     return table_and_model(X, model, keep_empty_rows=False)
 
 
-def _check_count(n_clusters: int, estimate: str, n_rows: int) -> None:
+def _check_count(n_clusters: int, estimate: str, table: PreparedTable) -> None:
+    n_rows, n_classes = len(table.values), len(table.classes)
     if estimate != "groups":
         raise ValueError(f"n_clusters sets the number of groups, so estimate cannot be {estimate}")
     if whole_number("n_clusters", n_clusters) > n_rows:
         raise ValueError(f"n_clusters is {n_clusters:,}, but there are only {n_rows:,} rows")
+    if n_clusters < n_classes:
+        raise ValueError(f"n_clusters is {n_clusters}, but {n_classes} classes are known")
 
 
 def _check_one_group(n_clusters: int) -> None:
@@ -349,6 +376,12 @@ def _notes(table: PreparedTable, post: Posterior | None) -> tuple[str, ...]:
         notes.append("Sampling was interrupted; the probabilities rest on the draws made so far.")
     if post is not None:
         notes += post.remarks
+    if table.known is not None:
+        notes.append(
+            f"Rows of known class ({(table.known >= 0).sum():,}) keep it, and guide the rest."
+        )
+    if table.ids is not None:
+        notes.append(f"Rows with one id share a cluster; there are {table.ids.max() + 1:,} ids.")
     if missing := int(np.isnan(table.observed).sum()):
         notes.append(
             f"Missing cells ({missing:,}) were taken to be missing at random and drawn within the "

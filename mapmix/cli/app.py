@@ -49,6 +49,8 @@ def fit(
     exclude: option.Exclude = None,
     kind: option.Kinds = None,
     response: option.Response = None,
+    known: option.Known = None,
+    together: option.Together = None,
     weights: option.Weights = None,
     counts: option.Counts = None,
     prior: option.PriorName = None,
@@ -75,9 +77,8 @@ def fit(
     source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
     bayesian = prior, alpha, estimate, draws, chains, certify
     model = Model.REGRESSION if response and model == Method.model else model
-    method = Method(
-        model, seed, *bayesian, clusters, covariance, criterion, response, weights, counts, kind
-    )
+    roles = response, weights, counts, kind, known, together
+    method = Method(model, seed, *bayesian, clusters, covariance, criterion, *roles)
     with running():
         from mapmix.cli.fitting import run_fit
 

@@ -11,8 +11,15 @@ import pandas as pd
 
 from mapmix.analysis.partitions.losses import aligned_labels
 from mapmix.cli.inputs import cells_located_in, open_sheet, other_columns
-from mapmix.cli.labels import labelled_rows, result_columns, with_blanks
-from mapmix.cli.methods import check_options, fit_table, table_for, weights_in, with_roles
+from mapmix.cli.labels import class_names, labelled_rows, result_columns, with_blanks
+from mapmix.cli.methods import (
+    check_options,
+    constraints_in,
+    fit_table,
+    table_for,
+    weights_in,
+    with_roles,
+)
 from mapmix.cli.options import Method, Source
 from mapmix.cli.outputs import Outputs, origin_of
 from mapmix.cli.summary import print_summary
@@ -45,14 +52,14 @@ def run_fit(
     outputs = Outputs(paths[:n_wanted], origin_of(sheet), overwrite, paths[n_wanted:])
     outputs.check([Path(source.data)])
     with cells_located_in(sheet):
-        weighting = weights_in(sheet, method)
-        roles = {column.name: option for option, column in weighting.items()}
+        by_row = weights_in(sheet, method) | constraints_in(sheet, method)
+        roles = {column.name: option for option, column in by_row.items()}
         method, *modelled = with_roles(method, sheet, columns, [*exclude, *roles])
         table, selection = table_for(method.model, sheet, *modelled, method.kind)
         selection.carried.update(roles)
         size = f"{counted(len(sheet.lines), 'row')} of {counted(len(selection.used), 'column')}"
         with progress_bar(f"Fitting {size}"):
-            result = fit_table(table, method, n_jobs, weighting)
+            result = fit_table(table, method, n_jobs, by_row)
 
     origin = Origin(
         title=Path(source.title).name,
@@ -83,6 +90,8 @@ def run_fit(
 def _results(account: Account) -> pd.DataFrame:
     result, data = account.result, account.data
     results = result_columns(account.labels, account.probabilities)
+    if data.classes:
+        results.insert(1, "class", class_names(result.classes, account.labels))
     if account.noun == "group" or result.outliers.any():
         results["outlier"] = with_blanks(np.where(account.labels < 0, -1, result.outliers))
     if post := account.posterior:

@@ -27,6 +27,12 @@ def with_blanks(labels: Ints) -> pd.Series:
     return pd.Series(labels, dtype="Int64").mask(labels < 0)
 
 
+def class_names(classes: tuple[object, ...], labels: Ints) -> list[str]:
+    """The known class of each row's group; blank for a further group, or for none."""
+    names = ["" if name is None else as_text(str(name)) for name in (*classes, None)]
+    return [names[label] for label in labels]
+
+
 def labelled_rows(sheet: Sheet, results: pd.DataFrame) -> bytes:
     """Input columns come first. One that shares a result's name gains the prefix "input_"."""
     carried = {}

@@ -139,10 +139,25 @@ def weights_in(sheet: Sheet, method: Method) -> dict[str, Column]:
     return found
 
 
+def constraints_in(sheet: Sheet, method: Method) -> dict[str, Column]:
+    """The columns that --known and --together name."""
+    asked = _given(known=method.known, together=method.together)
+    return {
+        option: sheet.columns[find_column(name, sheet.columns)] for option, name in asked.items()
+    }
+
+
+def _by_row(option: str, column: Column) -> Any:
+    """Ids stay text, so that 007 is not 7, and long ones keep every digit."""
+    if option == "together":
+        return column.words()
+    return as_model_sees(column, is_category=True) if option == "known" else column.numbers()
+
+
 def fit_table(
-    table: Table, method: Method, n_jobs: int, weighting: dict[str, Column]
+    table: Table, method: Method, n_jobs: int, roles: dict[str, Column]
 ) -> Clustering | BlockMixtureFit:
-    by_row: dict[str, Any] = {option: column.numbers() for option, column in weighting.items()}
+    by_row = {option: _by_row(option, column) for option, column in roles.items()}
     if method.model in BY_EM:
         return fit_block_mixture(
             table,

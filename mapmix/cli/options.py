@@ -96,6 +96,8 @@ class Method:
     weights: str | None = None
     counts: str | None = None
     kind: Sequence[str] | None = None
+    known: str | None = None
+    together: str | None = None
 
 
 def _in_panel(panel: str) -> Any:
@@ -153,6 +155,12 @@ Weights = Annotated[
 ]
 Counts = Annotated[
     str | None, _columns("How many times each row was seen, as in a histogram.", metavar="COLUMN")
+]
+Known = Annotated[
+    str | None, _columns("Some rows' classes, and blank or -1 for the rest.", metavar="COLUMN")
+]
+Together = Annotated[
+    str | None, _columns("An id: rows that share one share a cluster.", metavar="COLUMN")
 ]
 PriorName = Annotated[
     Prior | None,

@@ -14,7 +14,7 @@ from mapmix.analysis.regression import predict_response
 from mapmix.arrays import Floats
 from mapmix.cli.fitting import FIT, READING
 from mapmix.cli.inputs import as_model_sees, cells_located_in, is_yes_or_no, open_sheet
-from mapmix.cli.labels import labelled_rows, result_columns
+from mapmix.cli.labels import class_names, labelled_rows, result_columns
 from mapmix.cli.options import Source
 from mapmix.cli.outputs import PREDICTION, Outputs
 from mapmix.cli.summary import print_summary
@@ -64,6 +64,8 @@ def run_predict(fit: Path, source: Source, out: Path, overwrite: bool) -> None:
     results = result_columns(labels, probabilities)
     notes = [*sheet.notes, *(str(each.message) for each in unseen or ())]
     if isinstance(result, Clustering):
+        if result.data.classes:
+            results.insert(1, "class", class_names(result.classes, labels))
         results["p_new_cluster"] = result.predict_proba(table, new_cluster=True)[:, -1].round(6)
         if strangers := int((results["p_new_cluster"] > 0.5).sum()):
             notes.append(f"Rows likelier to start a cluster of their own: {strangers:,}.")

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.constraints import UNKNOWN, Constraints, read_classes, read_ids
 from mapmix.data.intervals import recording_step
-from mapmix.data.labels import NO_CLUSTER, Labelled, cluster_names
+from mapmix.data.labels import NO_CLUSTER, Labelled, as_labels, cluster_names
 from mapmix.data.matching import find_columns
 from mapmix.data.reading import Cells, ColumnRules, UnseenLevelWarning, as_table
 from mapmix.data.screening import ColumnScreen, screen_columns
@@ -55,7 +56,9 @@ class PreparedTable(Table):
         (given row,): whether it is modelled, or with a ``resample``, has a stand-in that is.
     weights, known, ids
         For each modelled row, if they were given: its weight, its known class, and the id that it
-        shares with rows that must share its cluster.
+        shares with rows that must share its cluster. Both count from 0, and -1 is unknown.
+    classes
+        The known classes, as the user named them, in sorted order.
     treatments
         What was chosen for each column, if no family was named. ``values`` are then on the
         working scale, while ``observed`` and ``match`` are in the user's units.
@@ -67,6 +70,7 @@ class PreparedTable(Table):
     weights: Floats | None = None
     known: NDArray[Any] | None = None
     ids: NDArray[Any] | None = None
+    classes: tuple[Any, ...] = ()
     resample: Resample | None = None
     treatments: Treatments | None = None
 
@@ -138,6 +142,40 @@ class PreparedTable(Table):
         """Matched rows on the scale of ``values``. A tied cell is at the middle of its range."""
         return self.rescaling.working(rows)[0] if self.rescaling else rows
 
+    @cached_property
+    def constraints(self) -> Constraints:
+        return Constraints(self.known, self.ids)
+
+    def constrained(self, known: Any = None, together: Any = None) -> Self:
+        """With a class for some of the given rows, and one id for rows that belong together."""
+        if known is None and together is None:
+            return self
+        if len(np.unique(self.rows)) < self.used.sum():
+            raise ValueError(
+                "known and together cannot go with these weights, under which some rows are not "
+                "drawn into the sample"
+            )
+        ids, classes, names = self.ids, self.known, self.classes
+        if together is not None:
+            ids = as_labels(self.to_used_rows(read_ids(together, len(self.used))))
+            ids = None if ids.max() + 1 == len(ids) else ids
+        if known is not None:
+            codes, names = read_classes(known, len(self.used))
+            classes = self.to_used_rows(codes)
+            names = tuple(names[code] for code in np.unique(classes[classes != UNKNOWN]))
+            classes = Constraints(classes).take(np.arange(len(classes))).classes
+        if ids is not None and classes is not None:
+            held = Constraints(classes).class_counts(ids) > 0
+            for unit in np.flatnonzero(held.sum(axis=1) > 1):
+                a, b, *_ = (names[code] for code in np.flatnonzero(held[unit]))
+                row = self.to_all_rows(ids == unit, False).argmax()
+                raise ValueError(
+                    f"rows that belong together with row {row} are known to be of two classes, "
+                    f"{a!r} and {b!r}"
+                )
+            classes = np.where(held.any(axis=1), held.argmax(axis=1), UNKNOWN)[ids]
+        return replace(self, known=classes, ids=ids, classes=names)
+
     def refuse(self, bad: Bools, reason: str) -> None:
         if bad.any():  # by the user's own row number
             self.with_all_rows().refuse(self.to_all_rows(bad, False), reason)
@@ -205,8 +243,6 @@ def prepare_table(
     allow_missing: bool = True,
     keep_empty_rows: bool = False,
     weights: Floats | None = None,
-    known: Any = None,
-    ids: Any = None,
     treatments: Treatments | None = None,
 ) -> PreparedTable:
     """Read X, and set aside the columns that say nothing new and the rows that say nothing.
@@ -223,8 +259,7 @@ def prepare_table(
         as_table(given.select(treatments.screen.kept), allow_missing=allow_missing)
     else:
         given, treatments = as_table(X, model, allow_missing=allow_missing), None
-    by_row = {"weights": weights, "known": known, "ids": ids}
-    by_row = {name: np.asarray(each) for name, each in by_row.items() if each is not None}
+    by_row = {} if weights is None else {"weights": np.asarray(weights)}
     if isinstance(X, PreparedTable) and not (by_row or treatments) and given.levels == X.levels:
         return X
     n_rows, n_columns = given.values.shape

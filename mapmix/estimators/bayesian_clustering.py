@@ -96,11 +96,14 @@ class BayesianClustering(Clusterer):
         *,
         weights: Any = None,
         counts: Any = None,
+        known: Any = None,
+        together: Any = None,
     ) -> Self:
         """Sample the posterior and find the groups and the MAP partition.
 
         ``weights`` are relative, as a survey's are, and ``counts`` are numbers of copies.
         ``sample_weight`` is counts if it is small whole numbers or a histogram's, or else weights.
+        ``known`` and ``together`` are as in ``mm.cluster``. As in any clusterer, y is ignored.
         """
         settings = self.get_params(deep=False) | {"weights": weights, "counts": counts}
         seed = settings.pop("random_state")
@@ -108,7 +111,9 @@ class BayesianClustering(Clusterer):
             if sample_weight is not None:
                 found = read_weighting(as_numbers(X), weights, counts, sample_weight)
                 settings["weights" if found.relative else "counts"] = found.values
-            result = cluster(X, seed=seed, progress=False, **settings)
+            result = cluster(
+                X, known=known, together=together, seed=seed, progress=False, **settings
+            )
         self.result_, self.labels_, self.n_clusters_ = result, result.labels, result.n_clusters
         self.probabilities_ = result.probabilities
         self.posterior_, self.map_ = result.posterior, result.best

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from mapmix.data.labels import as_labels
 from mapmix.data.levels import Levels
 from mapmix.data.prepared import PreparedTable, prepare_table
@@ -77,7 +79,10 @@ class Mixture:
         table, model = table_and_model(X, self, allow_missing=False)
         labels = as_labels(table.to_used_rows(labels), len(table.values))
         marginals = model.component.log_marginals(table.values, labels)
-        return self.partition_prior.log_probability(labels) + float(marginals.sum())
+        if not np.array_equal(table.constraints.enforced(labels), labels):
+            return -np.inf
+        log_prior = self.partition_prior.log_probability(table.constraints.of_units(labels))
+        return log_prior + float(marginals.sum())
 
 
 def as_mixture(model: Mixture | Component | None) -> Mixture:

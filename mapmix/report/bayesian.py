@@ -83,6 +83,11 @@ def _low_axes() -> Any:
 
 def _boundaries(account: Account) -> Section:
     data, best = account.data, account.result.best
+    if data.constraints:
+        why = (
+            "Known classes, or rows that belong together, free the MAP from having to be separable."
+        )
+        return Section("A check on the MAP", [why])
     labels = aligned_labels(data.to_used_rows(best), data.to_used_rows(account.result))
     kept = np.isin(labels, np.argsort(-np.bincount(labels), kind="stable")[:_MOST_SEPARATED])
     rows = PreparedTable.of(Table(data.values[kept], data.columns, data.levels))

@@ -20,6 +20,7 @@ _PARTS = {
     "FamilyCheck": "mapmix.analysis.family_check",
     "Finding": "mapmix.analysis.family_check",
     "GroupTree": "mapmix.analysis.groups.tree",
+    "Guide": "mapmix.analysis.groups.classes",
     "Interval": "mapmix.analysis.cluster_summaries",
     "Noise": "mapmix.models.block_mixture",
     "PairSeparation": "mapmix.analysis.separability.results",

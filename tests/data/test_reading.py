@@ -64,7 +64,9 @@ def untidy(seed=0):
 
 
 def test_a_prepared_table_knows_what_it_left_out():
-    table = prepare_table(untidy(), weights=np.arange(30.0), ids=np.arange(30) // 2)
+    table = prepare_table(untidy(), weights=np.arange(30.0)).constrained(
+        together=np.arange(30) // 2
+    )
     assert (table.columns, table.positions) == (("a", "b", "c"), (0, 2, 3))
     assert np.flatnonzero(table.empty).tolist() == [4]
     assert np.flatnonzero(~table.used).tolist() == [0, 4]
@@ -75,7 +77,7 @@ def test_a_prepared_table_knows_what_it_left_out():
     )
     assert prepare_table(table, mm.Normal()) is table
     with pytest.raises(ValueError, match="known must have one entry a row"):
-        prepare_table(untidy(), known=[0, 1])
+        prepare_table(untidy()).constrained(known=[0, 1])
 
 
 @settings(derandomize=True, deadline=None, max_examples=20)

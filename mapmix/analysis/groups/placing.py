@@ -23,15 +23,15 @@ def group_probabilities(source: Source, pieces: Ints, groups: Ints, rows: Floats
     """(row, group), where ``groups`` gives the group of each piece."""
     if groups.max() == 0 or len(rows) == 0:
         return np.ones((len(rows), groups.max() + 1))
-    densities = _shares(source.piece_terms(pieces, rows))
+    densities = as_shares(source.piece_terms(pieces, rows))
     total = np.zeros_like(densities)
     for labels, terms in source.cluster_terms(rows):
         counts = cross_table(pieces + 1, labels, terms.shape[1])[1:] + _STRAY_COUNT
-        total += _shares(terms) / (densities @ counts) @ counts.T
+        total += as_shares(terms) / (densities @ counts) @ counts.T
     by_group = (total * densities) @ np.eye(groups.max() + 1)[groups]
     return np.asarray(by_group / by_group.sum(axis=1, keepdims=True))
 
 
-def _shares(log_terms: Floats) -> Floats:
+def as_shares(log_terms: Floats) -> Floats:
     """A row too remote for any density to be told from 0 is shared equally."""
     return np.asarray(softmax(np.fmax(log_terms, -1e300), axis=1))

@@ -1,6 +1,6 @@
 """The groups of a fit: their labels, their probabilities, and the probability of their number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mapmix.analysis.groups.agreement import Agreement, compare_halves
+from mapmix.analysis.groups.classes import Guide, guided_groups, n_groups_posterior
 from mapmix.analysis.groups.cutting import Cut, cut_tree
 from mapmix.analysis.groups.geometry import standard_points
+from mapmix.analysis.groups.pieces import cross_table
 from mapmix.analysis.groups.placing import group_probabilities
-from mapmix.analysis.groups.sources import Source, source_for
+from mapmix.analysis.groups.sources import Sample, Source, source_for
 from mapmix.analysis.groups.tree import GroupTree, grow_tree
 from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.arrays import Bools, Floats, Ints
@@ -42,6 +44,8 @@ class Groups(HoldsPosterior):
     pieces, piece_groups, blending
         Each modelled row's piece, each piece's group, and how much of a group's probability each
         group gets, given that some draws do not part them.
+    guide
+        If classes are known, how they make groups of the tree's branches.
     """
 
     labels: Ints
@@ -54,6 +58,7 @@ class Groups(HoldsPosterior):
     pieces: Ints
     piece_groups: Ints
     blending: Floats
+    guide: Guide | None = None
 
     @property
     def model(self) -> Any:
@@ -75,7 +80,9 @@ class Groups(HoldsPosterior):
     @property
     def n_clusters_posterior(self) -> pd.Series:
         """The probability of each number of groups, whatever number was asked for."""
-        return self.tree.n_groups_posterior
+        return (
+            n_groups_posterior(self.tree, self.data) if self.guide else self.tree.n_groups_posterior
+        )
 
     @property
     def outliers(self) -> Bools:
@@ -113,8 +120,11 @@ class Groups(HoldsPosterior):
     def predict_proba(self, X: Any) -> Floats:
         """New rows' probabilities of each group; NaN for a wholly empty row."""
         rows = as_fit(self).new_rows(X) if self.posterior else self.data.match(X).values
-        shares = _placed(source_for(self.fit), self.pieces, self.piece_groups, rows)
-        return shares @ self.blending
+        source = source_for(self.fit, for_new_rows=True)
+        if self.guide is None:
+            return _placed(source, self.pieces, self.piece_groups, rows) @ self.blending
+        shares = self.guide.by_halves(source, self.data, self.pieces, rows).mean(axis=0)
+        return np.where(np.isnan(rows).all(axis=1, keepdims=True), np.nan, shares)
 
     def predict(self, X: Any) -> Ints:
         """Each new row's likeliest group; -1 for a wholly empty row."""
@@ -155,10 +165,23 @@ def find_groups(fit: Any, n_clusters: int | None = None) -> Groups:
         raise ValueError("this fit was saved without its rows, so fit again to find its groups")
     source = source_for(fit)
     samples, (points, floor) = source.halves(), standard_points(source.features)
-    may_cross = isinstance(fit, Posterior) and fit.model.component.is_conditional
-    grown = partial(grow_tree, points=points, floor=floor, may_cross=may_cross)
+    grown = partial(_tree_of_units, fit, points, floor)
     halves = tuple(grown([each]) for each in samples if len(samples) > 1)
     return _groups(fit, source, points, grown(samples), halves, n_clusters)
+
+
+def _tree_of_units(
+    fit: Posterior | BlockMixtureFit, points: Floats, floor: Floats, samples: list[Sample]
+) -> GroupTree:
+    """Rows that belong together count as one, at their mean."""
+    may_cross = isinstance(fit, Posterior) and fit.model.component.is_conditional
+    units = fit.data.constraints
+    samples = [
+        Sample(units.of_units(labels, 1), units.of_units(units.averaged(log_density.T)).T, scored)
+        for labels, log_density, scored in samples
+    ]
+    tree = grow_tree(samples, units.of_units(points), floor, may_cross)
+    return replace(tree, pieces=units.of_rows(tree.pieces), outliers=units.of_rows(tree.outliers))
 
 
 def _groups(
@@ -171,6 +194,14 @@ def _groups(
 ) -> Groups:
     asked = n_clusters is not None
     count = tree.likeliest_count if n_clusters is None else whole_number("n_clusters", n_clusters)
+    if fit.data.known is not None:
+        guide, pieces, shares, agreement = guided_groups(
+            source, fit.data, tree, points, count if asked else None
+        )
+        owners = cross_table(pieces + 1, labels_from(shares))[1:].argmax(axis=1)
+        shares, unblended = fit.data.to_all_rows(shares), np.eye(shares.shape[1])
+        details = fit, tree, asked, agreement, halves, pieces, owners, unblended, guide
+        return Groups(labels_from(shares), shares, *details)
     cut, shares = _real_groups(source, tree, points, count, asked)
     count, blending = shares.shape[1], np.eye(shares.shape[1])
     if not asked:

@@ -87,6 +87,32 @@ class SampledClusters:
         return Sample(labels, np.array(densities), scored)
 
 
+@dataclass(frozen=True, eq=False)
+class SampledUnits(SampledClusters):
+    """Where rows belong together, each fitted row is placed by all the rows of its unit."""
+
+    @cached_property
+    def features(self) -> Floats:
+        data = self.posterior.data
+        return data.constraints.averaged(self.posterior.model.component.features(data.values))
+
+    @property
+    def rows(self) -> Floats:
+        return self.posterior.data.values
+
+    def cluster_terms(self, rows: Floats) -> Iterator[tuple[Ints, Floats]]:
+        for labels, terms in super().cluster_terms(rows):
+            n_units = np.bincount(self.posterior.data.constraints.of_units(labels))
+            yield labels, self._summed(terms - np.log(np.bincount(labels))) + np.log(n_units)
+
+    def piece_terms(self, pieces: Ints, rows: Floats) -> Floats:
+        return self._summed(super().piece_terms(pieces, rows))
+
+    def _summed(self, terms: Floats) -> Floats:
+        constraints = self.posterior.data.constraints
+        return constraints.of_rows(constraints.totals(terms))
+
+
 def _log_terms(X: Floats, model: Mixture, labels: Ints, rows: Floats, seed: int) -> Floats:
     """Cells that are missing can be integrated out only once parameters have been drawn."""
     sizes, complete = np.bincount(labels), ~np.isnan(rows).any(axis=1)
@@ -149,7 +175,9 @@ class FittedClusters:
 Source = SampledClusters | FittedClusters
 
 
-def source_for(fit: Posterior | BlockMixtureFit) -> Source:
+def source_for(fit: Posterior | BlockMixtureFit, for_new_rows: bool = False) -> Source:
+    if isinstance(fit, Posterior) and fit.data.ids is not None and not for_new_rows:
+        return SampledUnits(fit)
     return SampledClusters(fit) if isinstance(fit, Posterior) else FittedClusters(fit)
 
 

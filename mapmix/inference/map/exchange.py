@@ -28,6 +28,8 @@ _NEARLY_TOUCHING = 5.0  # nats
 
 def exchange(partition: Partition, X: Floats, features: Floats, rng: np.random.Generator) -> bool:
     """Recut pairs of clusters, no cluster twice. Answers whether any row moved."""
+    if partition.constraints:  # the theorem needs every row to be free
+        return False
     labels, component = partition.labels, partition.model.component
     members = cluster_rows(np.arange(len(X)), labels)
     # Constants change no order, and a large one would round the rest away.

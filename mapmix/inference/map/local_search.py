@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.constraints import FREE, Constraints
 from mapmix.data.labels import as_labels
 from mapmix.inference.map.exchange import exchange
 from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
@@ -28,10 +29,12 @@ class Peak(NamedTuple):
 class LocalSearch:
     """The moves of the MAP search on one table. Each takes labels, and leaves them unchanged."""
 
-    def __init__(self, X: Floats, model: Mixture, rng: np.random.Generator) -> None:
+    def __init__(
+        self, X: Floats, model: Mixture, rng: np.random.Generator, constraints: Constraints = FREE
+    ) -> None:
         self.X, self.rng, self.component = X, rng, model.component
-        self.features = model.component.features(X)
-        self.partition = Partition(X, model, np.full(len(X), UNASSIGNED))
+        self.features = constraints.averaged(model.component.features(X))
+        self.partition = Partition(X, model, np.full(len(X), UNASSIGNED), constraints=constraints)
 
     def climb(self, labels: Ints) -> Peak:
         """A short climb. Unassigned rows are placed first."""

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
+from mapmix.data.constraints import Constraints
 from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.table import Table
 from mapmix.inference.map.local_search import LocalSearch
-from mapmix.inference.mcmc.pilot import check_columns_have_values, pilot_fit
+from mapmix.inference.mcmc.pilot import check_classes_fit, check_columns_have_values, pilot_fit
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.inference.results import Estimate, data_of, mixture_of, result_of
 from mapmix.inference.state.clusters import UNASSIGNED
@@ -50,6 +51,8 @@ def find_map(
     start: Any = None,
     seed: Seed = None,
     *,
+    known: Any = None,
+    together: Any = None,
     effort: float = 1.0,
 ) -> MapEstimate:
     """Search for the MAP partition of the rows of X.
@@ -66,6 +69,9 @@ def find_map(
         same table, so that the scores compare. Otherwise they are learned first, then held fixed.
     start
         Labels, or any result. A posterior stands for its best visited partition.
+    known, together
+        As in ``mm.sample``. A start is first made to obey them, and the result need not be
+        separable. A result for the same table brings its own, if no model is given.
     effort
         Multiplies the number of attempts to leave a local optimum.
 
@@ -79,13 +85,16 @@ def find_map(
     """
     effort, rng = positive("effort", effort), generator(seed)
     table, model = _table_and_model(X, model, start)
+    table = table.constrained(known, together)
+    check_classes_fit(model, constraints := table.constraints, len(table.values))
     starts = [] if start is None else [as_labels(table.to_used_rows(start), len(table.values))]
+    starts = [as_labels(constraints.enforced(labels)) for labels in starts]
     if model.component.left_out or not starts or np.isnan(table.values).any():
         check_columns_have_values(table)
-        completed, model, found = pilot_fit(table.values, model, rng)
+        completed, model, found = pilot_fit(table.values, model, rng, constraints)
         table, starts = replace(table, values=completed), [*starts, found]
     baseline = _score_of_start(table, model, starts[0], result_of(start))
-    labels, _ = _search(table.values, model, starts, rng, effort)
+    labels, _ = _search(table.values, model, constraints, starts, rng, effort)
     # The search never descends, so only rounding could put its score below the start's.
     moved = not np.array_equal(labels, starts[0])
     log_joint = max(model.log_joint(table, labels), baseline) if moved else baseline
@@ -107,23 +116,29 @@ def _table_and_model(
     table, model = table_and_model(X, model)
     if data is None or earlier is None or not data.agrees_with(table.values):
         return table, model
+    data = replace(data, known=table.known, ids=table.ids, classes=table.classes)
     return data, replace(model, component=model.component.filled_from(earlier.component))
 
 
 def _search(
-    X: Floats, model: Mixture, starts: list[Ints], rng: np.random.Generator, effort: float
+    X: Floats,
+    model: Mixture,
+    constraints: Constraints,
+    starts: list[Ints],
+    rng: np.random.Generator,
+    effort: float,
 ) -> tuple[Ints, bool]:
     """The best partition found, and whether it has many rivals."""
     contested, coarse = True, starts[0]
     if len(X) > _MOST_ROWS_AT_ONCE:
         rows = rng.choice(len(X), max(len(X) // _GROWTH, _MOST_ROWS_AT_ONCE // 2), replace=False)
         parts = [as_labels(labels[rows]) for labels in starts]
-        coarse, contested = _search(X[rows], model, parts, rng, effort)
+        coarse, contested = _search(X[rows], model, constraints.take(rows), parts, rng, effort)
         starts = starts[:1]
         if not np.array_equal(coarse, parts[0]):
             starts.append(np.full(len(X), UNASSIGNED))
             starts[1][rows] = coarse
-    moves = LocalSearch(X, model, rng)
+    moves = LocalSearch(X, model, rng, constraints)
     if len(starts) > 1:
         starts = [max(map(moves.climb, starts), key=lambda peak: peak.log_joint).labels]
     best = moves.settle(starts[0])

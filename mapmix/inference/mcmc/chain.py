@@ -45,7 +45,7 @@ class Chain:
 
     @classmethod
     def at(cls, latent: Latent, labels: Ints, rng: np.random.Generator) -> "Chain":
-        partition = Partition(latent.X, latent.model, labels)
+        partition = latent.partition(labels)
         if partition.log_joint == -np.inf:
             raise ValueError(
                 f"start has {partition.n_clusters} clusters, more than the prior allows"
@@ -69,7 +69,7 @@ class Chain:
         while left > 0:
             if period and self.age % period == 0:
                 self.latent, labels = self.latent.redrawn(self.partition.numbered_slots, self.rng)
-                self.partition = Partition(self.latent.X, self.latent.model, labels)
+                self.partition = self.latent.partition(labels)
                 parts = self.latent.parts
             length = min(left, period - self.age % period) if period else left
             now = wanted[: np.searchsorted(wanted, length)]

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.constraints import FREE, Constraints
 from mapmix.data.repeats import copied_from
 from mapmix.models.mixture import Mixture
 
@@ -24,12 +25,15 @@ class Originals:
     places: Ints | None = None
 
     @classmethod
-    def of(cls, X: Floats, model: Mixture) -> "Originals":
+    def of(cls, X: Floats, model: Mixture, constraints: Constraints = FREE) -> "Originals":
         complete = np.flatnonzero(~np.isnan(X).any(axis=1))
         if not (model.component.fits_variances and len(complete)):
             return cls()
         source = np.arange(len(X))
         source[complete] = complete[copied_from(X[complete], _SHARE_THAT_MATTERS * len(X))]
+        for keys in (constraints.classes, constraints.units):
+            if keys is not None:  # an equal row of another class or unit is no copy
+                source = np.where(keys[source] == keys, source, np.arange(len(X)))
         is_original = source == np.arange(len(X))
         return cls() if is_original.all() else cls((np.cumsum(is_original) - 1)[source])
 
@@ -38,6 +42,11 @@ class Originals:
         if self.places is None:
             return values
         return values.take(np.unique(self.places, return_index=True)[1], axis)
+
+    def constraints(self, of_all_rows: Constraints) -> Constraints:
+        if self.places is None:
+            return of_all_rows
+        return of_all_rows.take(self.rows(np.arange(len(self.places))))
 
     def spread(self, values: NDArray[Any], axis: int = -1) -> NDArray[Any]:
         """From an entry for each original to one for each row."""

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.constraints import FREE, Constraints
 from mapmix.data.labels import as_labels
+from mapmix.inference.state.partition import Partition
 from mapmix.models.hyperpriors import Hypermodel, NothingLeftOut, Values
 from mapmix.models.mixture import Mixture
 
@@ -26,6 +28,14 @@ class Latent:
     cells: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))  # each (row, column)
     hypermodel: Hypermodel = field(default_factory=NothingLeftOut)
     values: Values = field(default_factory=dict)  # the hypermodel's, of which ``model`` is made
+    constraints: Constraints = FREE
+
+    def partition(self, labels: Ints) -> Partition:
+        return Partition(self.X, self.model, labels, constraints=self.constraints)
+
+    def on_rows(self, rows: Ints | Bools) -> "Latent":
+        """For a search that leaves missing cells as they are."""
+        return replace(self, X=self.X[rows], constraints=self.constraints.take(rows))
 
     @property
     def parts(self) -> Values:
@@ -74,10 +84,10 @@ class Latent:
         return rows, given
 
     def _imputed(self, labels: Ints, rng: np.random.Generator) -> tuple["Latent", Ints]:
-        (rows, given), sizes = self._incomplete(), np.bincount(labels)
+        (rows, given), sizes = self._incomplete(), np.bincount(self.constraints.of_units(labels))
         densities = self.model.component.draw_parameters(self.X, labels, len(sizes), rng)
         # Rows move only among clusters that a resting row holds open, so that K stays fixed.
-        moving = rng.random(len(rows)) < 0.8
+        moving = (rng.random(len(rows)) < 0.8) & self.constraints.leave_free(rows)
         held: Bools = sizes > np.bincount(labels[rows[moving]], minlength=len(sizes))
         moving &= held[labels[rows]]
         X, labels = self.X.copy(), labels.copy()
@@ -93,13 +103,14 @@ class Latent:
         """Each incomplete row in its most probable cluster, with its cells drawn from there."""
         if not len(self.cells):
             return self, labels
-        (rows, given), sizes = self._incomplete(), np.bincount(labels)
+        (rows, given), sizes = self._incomplete(), np.bincount(self.constraints.of_units(labels))
         total = np.full((len(rows), len(sizes)), -np.inf)
         for _ in range(20):
             densities = self.model.component.draw_parameters(self.X, labels, len(sizes), rng)
             total = np.logaddexp(total, densities.log_density(given))
         X, labels = self.X.copy(), labels.copy()
-        labels[rows] = (total + np.log(sizes - self.model.partition_prior.s)).argmax(axis=1)
+        likeliest = (total + np.log(sizes - self.model.partition_prior.s)).argmax(axis=1)
+        labels[rows] = np.where(self.constraints.leave_free(rows), likeliest, labels[rows])
         X[rows] = densities.simulate(labels[rows], rng, given)
         return replace(self, X=X), as_labels(labels)
 

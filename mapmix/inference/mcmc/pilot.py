@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
+from mapmix.data.constraints import FREE, UNKNOWN, Constraints
 from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.mcmc.chain import Chain
@@ -21,7 +22,6 @@ from mapmix.inference.mcmc.starts import RECIPES, Recipe, RoughPartitions
 from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.state.climbing import climb
 from mapmix.inference.state.clusters import UNASSIGNED
-from mapmix.inference.state.partition import Partition
 from mapmix.inference.state.splitting import split_where_better
 from mapmix.models.component import Component
 from mapmix.models.hyperpriors import NothingLeftOut
@@ -60,13 +60,16 @@ def learn(X: Any, model: Mixture | Component | None = None, seed: Seed = None) -
     """
     table, model = table_and_model(X, model)
     check_columns_have_values(table)
-    return pilot_fit(table.values, model, generator(seed)).model
+    return pilot_fit(table.values, model, generator(seed), table.constraints).model
 
 
-def pilot_fit(X: Floats, model: Mixture, rng: np.random.Generator) -> PilotFit:
+def pilot_fit(
+    X: Floats, model: Mixture, rng: np.random.Generator, constraints: Constraints = FREE
+) -> PilotFit:
     """One fixed prior, and a good partition under it. ``model`` has been through ``for_table``."""
-    originals = Originals.of(X, model)
-    latent, labels, _ = find_start(unfitted(originals.rows(X), model), RECIPES, rng)
+    originals = Originals.of(X, model, constraints)
+    latent = unfitted(originals.rows(X), model, originals.constraints(constraints))
+    latent, labels, _ = find_start(latent, RECIPES, rng)
     if latent.values:
         chain, moves = Chain.at(latent, labels, rng), Moves(split_merges=1)
         n_draws = int(np.clip(1e6 // X.size, 0, _TYPICAL_OF))
@@ -96,10 +99,18 @@ def _typical_given(
     return model.filled_with(typical(stacked(draws[_TYPICAL_OF // 3 :])))
 
 
-def unfitted(X: Floats, model: Mixture) -> Latent:
+def unfitted(X: Floats, model: Mixture, constraints: Constraints = FREE) -> Latent:
     """The hyperparameters at their prior medians. Missing cells are still NaN."""
     hypermodel = model.component.hypermodel(X) if model.component.left_out else NothingLeftOut()
-    return Latent(X, model, np.argwhere(np.isnan(X)), hypermodel).resumed(hypermodel.start())
+    check_classes_fit(model, constraints, len(X))
+    cells = np.argwhere(np.isnan(X))
+    return Latent(X, model, cells, hypermodel, {}, constraints).resumed(hypermodel.start())
+
+
+def check_classes_fit(model: Mixture, constraints: Constraints, n_rows: int) -> None:
+    count = constraints.n_classes
+    if count and model.partition_prior.log_v(n_rows, np.array([count]))[0] == -np.inf:
+        raise ValueError(f"{count} classes are known, but the prior allows fewer clusters")
 
 
 def check_columns_have_values(table: PreparedTable) -> None:
@@ -136,35 +147,50 @@ def find_start(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generat
 
 def _search(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator) -> Start:
     """Missing cells stay as they are, so that the pilots' scores compare."""
-    X, rows = latent.X, rng.permutation(len(latent.X))
+    X, rows = latent.X, latent.constraints.shuffled(len(latent.X), rng)
     size = min(len(X), _ROWS_SEARCHED)
-    best = _from_scratch(replace(latent, X=X[rows[:size]]), recipes, rng)
+    best = _from_scratch(latent.on_rows(rows[:size]), recipes, rng)
     while size < len(X):
         # The last step takes what is left, rather than leave a sliver for one more.
         size = len(X) if 2 * _GROWTH * size > len(X) else _GROWTH * size
         labels = np.append(best.labels, np.full(size - len(best.labels), UNASSIGNED))
-        larger = replace(best.latent, X=X[rows[:size]])
-        climb(partition := Partition(larger.X, larger.model, labels), most_passes=2, merges=False)
+        larger = latent.on_rows(rows[:size]).resumed(best.latent.values)
+        climb(partition := larger.partition(labels), most_passes=2, merges=False)
         best = Start(larger, partition.labels)
         if size <= _MOST_ROWS_REFINED and len(recipes) > 1:
             best = _improved(best, 3, rng)
-    return Start(replace(best.latent, X=X), as_labels(best.labels[np.argsort(rows)]), best.score)
+    return Start(
+        latent.resumed(best.latent.values), as_labels(best.labels[np.argsort(rows)]), best.score
+    )
 
 
 def _from_scratch(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator) -> Start:
     n_rows, prior = len(latent.X), latent.model.partition_prior
-    rough = RoughPartitions(latent.model.component.features(latent.X), rng)
+    rough = RoughPartitions(
+        latent.constraints.averaged(latent.model.component.features(latent.X)), rng
+    )
 
     def tried(n_clusters: int, axes: slice | None) -> Start:
         allowed = np.isfinite(prior.log_v(n_rows, np.arange(1, min(n_clusters, n_rows) + 1))).sum()
         return _improved(Start(latent, rough(allowed, axes)), 10, rng)
 
     best = max((tried(*each) for each in recipes), key=_score)
+    if (classes := latent.constraints.classes) is not None:
+        best = max(best, _improved(_grown_from(classes, latent, rng), 10, rng), key=_score)
     most = max(n_clusters for n_clusters, _ in RECIPES)
     while latent.values and best.labels.max() >= 2 * most // 3 and most < n_rows / 6:
         most *= 2  # so many clusters suggest more, which wide fitted clusters would hide
         best = max(best, tried(most, None), key=_score)
     return best
+
+
+def _grown_from(classes: Ints, latent: Latent, rng: np.random.Generator) -> Start:
+    """A cluster for each class, fitted to its known rows, and the other rows placed among them."""
+    known = classes != UNKNOWN
+    values = latent.on_rows(known).suited_to(classes[known], rng, 2 * _SETTLING_STEPS).values
+    latent = latent.resumed(values)
+    partition = latent.partition(np.where(known, classes, UNASSIGNED))
+    return Start(latent, np.where(known, classes, partition.log_weights()[:, :-1].argmax(axis=1)))
 
 
 def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
@@ -173,7 +199,7 @@ def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
     features = latent.model.component.features(latent.X)
     for turn in range(6 if latent.values else 1):
         latent = latent.suited_to(labels, rng, _SETTLING_STEPS * (1 if turn else 2))
-        partition = Partition(latent.X, latent.model, labels)
+        partition = latent.partition(labels)
         if turn == 0:
             run_sweeps(partition, Moves(split_merges=1), n_sweeps, rng)
             run_sweeps(partition, Moves(inverse_temperature=2), n_sweeps // 3, rng)

@@ -123,11 +123,12 @@ class Posterior(Result):
             )
             model = model.filled_with(typical(own))
             stored_scores = scores[:, :: details.get("thin", 1)]
-            best_labels = _best_under(model, data.values, best_labels, labels, stored_scores)
+            best_labels = _best_under(model, data, best_labels, labels, stored_scores)
         if latent:
-            state, best_labels = Latent(data.values, model, imputed).most_probable(best_labels, rng)
+            state = Latent(data.values, model, imputed, constraints=data.constraints)
+            state, best_labels = state.most_probable(best_labels, rng)
             data = replace(data, values=state.X)
-            best_score = Partition(data.values, model, best_labels).log_joint
+            best_score = state.partition(best_labels).log_joint
         return cls(
             labels=labels,
             n_clusters=quantities["n_clusters"].astype(np.int64),
@@ -214,11 +215,13 @@ class Posterior(Result):
         return "\n  ".join([*lines, f"best visited: {self.best_visited!r}", *self.notes])
 
 
-def _best_under(model: Mixture, X: Floats, best: Ints, draws: NDArray[Any], scores: Floats) -> Ints:
+def _best_under(
+    model: Mixture, data: PreparedTable, best: Ints, draws: NDArray[Any], scores: Floats
+) -> Ints:
     """Of ``best`` and the stored draws; only the highest-scoring, if they are many and large."""
-    count = int(np.clip(_CELLS_RESCORED // X.size, 8, _MOST_RESCORED))
+    count = int(np.clip(_CELLS_RESCORED // data.values.size, 8, _MOST_RESCORED))
     highest = np.unravel_index(np.argsort(-scores, axis=None)[:count], scores.shape)
-    partition = Partition(X, model, best)
+    partition = Partition(data.values, model, best, constraints=data.constraints)
     top = partition.log_joint
     for labels in draws[highest]:
         partition.assign(labels.astype(np.int64))

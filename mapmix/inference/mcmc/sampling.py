@@ -44,6 +44,8 @@ def sample(
     X: Any,
     model: Mixture | Component | None = None,
     *,
+    known: Any = None,
+    together: Any = None,
     draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
@@ -68,6 +70,10 @@ def sample(
     model
         Hyperparameters that it leaves out get hyperpriors, and are drawn too. To hold them fixed,
         pass ``mm.learn(X, model)``.
+    known
+        A class for some rows, and None, NaN or -1 for the rest. No cluster holds two classes.
+    together
+        An id for each row. Rows with one id share a cluster, and count once in the partition prior.
     draws
         Sweeps to keep from each chain. By default the run goes on until ``mm.diagnose`` passes or
         a budget of work is spent, and a draw is kept after every ``.stride`` sweeps.
@@ -94,6 +100,7 @@ def sample(
     ((4, 200, 272), (4, 200, 2))
     """
     table, model = table_and_model(X, model)
+    table = table.constrained(known, together)
     check_columns_have_values(table)
     usual = run_length.usual_sweeps(table.values)
     n_draws = usual if draws is None else whole_number("draws", draws)
@@ -103,8 +110,9 @@ def sample(
         raise ValueError(f"budget must be at least 0, not {budget!r}")
     if moves not in MOVES:
         raise ValueError(f"moves must be one of {', '.join(map(repr, MOVES))}, not {moves!r}")
-    originals, (rng, *rngs) = Originals.of(table.values, model), streams(seed, 1 + chains)
-    latent = unfitted(originals.rows(table.values), model)
+    originals = Originals.of(table.values, model, table.constraints)
+    latent = unfitted(originals.rows(table.values), model, originals.constraints(table.constraints))
+    rng, *rngs = streams(seed, 1 + chains)
     if start is None:
         running = _piloted(latent, rngs, tune > 0, n_jobs, progress)
     else:
@@ -143,7 +151,8 @@ def sample_more(
     _check_run(chains, done + draws, label_budget, n_jobs)
     originals, table = Originals(post.originals), replace(post.data, values=post.data.values.copy())
     table.values[*post.imputed.T] = np.nan
-    latent = unfitted(originals.rows(table.values), post.stated)
+    constraints = originals.constraints(table.constraints)
+    latent = unfitted(originals.rows(table.values), post.stated, constraints)
     # Mixing in the run's length keeps a reused seed from replaying the earlier random numbers.
     rng = np.random.default_rng([generator(seed).integers(2**63), done])
     running = [

@@ -80,7 +80,10 @@ def run_sweeps(
         int(moves.evenly_picked),
     )
     partition.run(_sweep_and_record, moves, record, age, stored, rng)
-    return record
+    if partition.constraints.units is None:
+        return record
+    spread = partition.constraints.of_rows
+    return record._replace(labels=spread(record.labels, 1), best_labels=spread(record.best_labels))
 
 
 @compiled

@@ -8,9 +8,11 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.lanes import WIDTH, aligned_zeros
+from mapmix.data.constraints import FREE, UNKNOWN, Constraints
 from mapmix.data.labels import as_labels
 from mapmix.inference.state import clusters as compiled_clusters
 from mapmix.inference.state.clusters import FAMILY, MARGINAL, N_CLUSTERS, N_PACKS, SIZE, Clusters
+from mapmix.inference.state.constrained import constrained
 from mapmix.models.mixture import Mixture
 from mapmix.models.priors.partition_priors import PartitionPrior
 
@@ -22,12 +24,26 @@ class Partition:
 
     ``labels`` are slot numbers; -1 leaves a row unassigned, to be placed by the next sweep or just
     to be weighed. The partition prior is for ``n_rows`` rows, by default all of X.
+
+    Under ``constraints``, labels are first made to obey them, and ``clusters`` has an entry for
+    each unit where it would have one for each row. Everything else here is still by rows.
     """
 
-    def __init__(self, X: Floats, model: Mixture, labels: Ints, n_rows: int | None = None) -> None:
-        self.model, self.n_rows = model, len(X) if n_rows is None else n_rows
-        kernel, rows, empty, self.log_base = model.component.encode(X)
-        log_joining, log_cohesion = _tables_by_size(model.partition_prior, len(X))
+    def __init__(
+        self,
+        X: Floats,
+        model: Mixture,
+        labels: Ints,
+        n_rows: int | None = None,
+        constraints: Constraints = FREE,
+    ) -> None:
+        encoding = model.component.encode(X)
+        kernel, rows, empty, self.log_base = (
+            constrained(encoding, constraints) if constraints else encoding
+        )
+        self.model, self.constraints, self._n_rows_held = model, constraints, len(X)
+        self.n_rows = len(rows) if n_rows is None else n_rows
+        log_joining, log_cohesion = _tables_by_size(model.partition_prior, len(rows))
         self.clusters = Clusters(
             kernel=kernel,
             rows=rows,
@@ -36,20 +52,32 @@ class Partition:
             log_joining=log_joining,
             log_cohesion=log_cohesion,
             log_v=np.empty(0),
-            labels=np.empty(len(X), dtype=np.int64),
+            labels=np.empty(len(rows), dtype=np.int64),
             slots=np.empty((1, FAMILY + len(empty), WIDTH)),
             counts=np.zeros(4, dtype=np.int64),
-            members=np.empty(len(X) + 1, dtype=np.int64),
+            members=np.empty(len(rows) + 1, dtype=np.int64),
             numbers=np.empty(0, dtype=np.int64),
         )
         self.assign(labels)
 
     def assign(self, labels: Ints) -> None:
         """Start again from other labels."""
+        labels = self._obeying(labels) if self.constraints else labels
         while len(self.clusters.numbers) < labels.max() + WIDTH:
             self._grow()
         self.clusters.labels[:] = labels
         compiled_clusters.fill(self.clusters)
+
+    def _obeying(self, labels: Ints) -> Ints:
+        """By unit. If the prior has no room to part the classes, each is made one cluster."""
+        constraints, classes = self.constraints, self.constraints.classes
+        obeying = constraints.enforced(labels)
+        if classes is not None and obeying.max() > labels.max():
+            count = np.array([np.count_nonzero(np.bincount(obeying + 1)[1:])])
+            if self.model.partition_prior.log_v(self.n_rows, count)[0] == -np.inf:
+                others = np.minimum(labels, constraints.n_classes - 1)
+                obeying = np.where(classes == UNKNOWN, others, classes)
+        return constraints.of_units(obeying)
 
     def run(self, moves: Callable[..., bool], *arguments: Any) -> None:
         """Call ``moves(clusters, *arguments)``, with more slots each time it answers False."""
@@ -73,13 +101,13 @@ class Partition:
     @property
     def labels(self) -> Ints:
         """In order of first appearance. Every row must be assigned."""
-        return as_labels(self.clusters.labels)
+        return self.constraints.of_rows(as_labels(self.clusters.labels))
 
     @property
     def numbered_slots(self) -> Ints:
         """Labels 0 to K - 1 in the order of the slots, which is quicker to find."""
         slots = self.clusters.labels
-        return np.asarray((np.cumsum(np.bincount(slots) > 0) - 1)[slots])
+        return self.constraints.of_rows((np.cumsum(np.bincount(slots) > 0) - 1)[slots])
 
     @property
     def n_clusters(self) -> int:
@@ -92,7 +120,7 @@ class Partition:
     @property
     def work_of_a_pack(self) -> float:
         """Of weighing every row against eight clusters, roughly in nanoseconds."""
-        return len(self.clusters.labels) * (10 + len(self.clusters.empty) / 2)
+        return self._n_rows_held * (10 + len(self.clusters.empty) / 2)
 
     @property
     def log_joint(self) -> float:
@@ -109,7 +137,7 @@ class Partition:
         log_base = self.log_base[first:last]
         weights = np.empty((len(log_base), self.n_clusters + 1))
         compiled_clusters.weigh_rows(self.clusters, first, weights)
-        return weights + log_base[:, None]
+        return self.constraints.of_rows(weights + log_base[:, None])
 
 
 @lru_cache(maxsize=4)

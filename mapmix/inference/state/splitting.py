@@ -11,15 +11,17 @@ from mapmix.models.algebra import NUMPY, cluster_rows
 
 def split_where_better(partition: Partition, features: Floats, rng: np.random.Generator) -> bool:
     """Try once to split each cluster. Answers whether any did."""
-    labels = partition.labels
+    labels, n_units = partition.labels, partition.n_rows
+    features = partition.constraints.averaged(features)
+    sizes = np.bincount(partition.constraints.of_units(labels))
     scaled, members = (
         scaled_features(features, labels),
         cluster_rows(np.arange(len(labels)), labels),
     )
-    counts = np.arange(len(members), min(2 * len(members), len(labels)) + 1)
-    log_v, opened = partition.model.partition_prior.log_v(len(labels), counts), 0
-    for rows in (rows for rows in members if len(rows) > 1):
-        ordered = rows[np.argsort(two_means(scaled[rows], rng))]
+    counts = np.arange(len(members), min(2 * len(members), n_units) + 1)
+    log_v, opened = partition.model.partition_prior.log_v(n_units, counts), 0
+    for rows in (members[k] for k in np.flatnonzero(sizes > 1)):
+        ordered = rows[partition.constraints.sorting(two_means(scaled[rows], rng), rows)]
         scores = cut_scores(partition, ordered)
         cut = 1 + np.argmax(scores[1:-1])
         gain = scores[cut] - scores[0] + log_v[opened + 1] - log_v[opened]

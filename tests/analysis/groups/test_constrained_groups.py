@@ -1,0 +1,99 @@
+"""Groups where some classes are known, or rows belong together."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+from typer.testing import CliRunner
+
+import mapmix as mm
+from mapmix.cli.app import app
+
+QUICK = {"draws": 100, "tune": 50, "chains": 2, "n_jobs": 1}
+BLOB = np.arange(120) % 4
+X = np.array([[0, 0], [9, 0], [0, 9], [9, 9]])[BLOB] + np.random.default_rng(0).normal(
+    size=(120, 2)
+)
+FIRST = np.arange(120) < 16
+
+
+def clustered(X, **options):
+    return mm.cluster(X, seed=1, progress=False, **QUICK, **options)
+
+
+def subjects(n_subjects=40, n_visits=10):
+    """Two kinds whose rows make one hump, and whose means are far apart."""
+    rng = np.random.default_rng(1)
+    ids = rng.permutation(np.repeat(np.arange(n_subjects), n_visits))
+    return rng.normal(size=(len(ids), 2)) + 1.4 * (ids % 2)[:, None], ids
+
+
+@pytest.fixture(scope="module")
+def guided():
+    """Opposite corners are class 2, the second blob is class 0, and the third is not known."""
+    return clustered(X, known=np.where(FIRST, np.array([2, 0, np.nan, 2])[BLOB], np.nan))
+
+
+def test_a_class_may_be_several_clusters_and_a_further_group_is_found(guided):
+    np.testing.assert_array_equal(guided.labels, np.array([2, 0, 1, 2])[BLOB])
+    assert guided.classes == (0, None, 2)
+    assert guided.n_clusters_posterior.idxmax() == 3
+    np.testing.assert_allclose(guided.probabilities.sum(axis=1), 1)
+    assert mm.diagnose(guided).converged
+
+
+def test_new_rows_are_classed_alike_after_saving(guided, tmp_path):
+    mm.save(guided, tmp_path / "fit.nc")
+    for result in (guided, mm.load(tmp_path / "fit.nc")):
+        rows = [[9, 9], [9, 0], [0, 9], [np.nan, np.nan]]
+        assert (result.predict(rows).tolist(), result.classes) == ([2, 0, 1, -1], (0, None, 2))
+
+
+def test_a_cut_adds_or_removes_only_further_groups(guided):
+    assert guided.cut(2).classes == (0, 2)
+    assert guided.cut(4).classes == (0, None, 2, None)
+    with pytest.raises(ValueError, match="2 classes are known"):
+        guided.cut(1)
+
+
+def test_with_every_row_known_it_is_discriminant_analysis():
+    names = np.array(["same", "differ", "differ", "same"])[BLOB]
+    names[0] = "differ"  # against all appearances
+    fitted = mm.BayesianClustering(random_state=1, **QUICK).fit(X, known=names)
+    assert fitted.result_.classes == ("differ", "same")
+    np.testing.assert_array_equal(fitted.labels_, names == "same")
+    assert fitted.predict([[0, 9], [9, 9]]).tolist() == [0, 1]
+
+
+def test_known_classes_part_what_would_be_one_group():
+    rows, kind = subjects()[0], subjects()[1] % 2
+    result = clustered(rows, known=np.where(np.arange(400) < 60, kind, -1))
+    np.testing.assert_array_equal(result.labels[:60], kind[:60])
+    assert np.mean(result.labels[60:] == kind[60:]) > 0.78  # the Bayes rule has 0.84
+
+
+def test_a_subjects_rows_pool_their_evidence():
+    rows, ids = subjects()
+    result = clustered(rows, together=[f"s{each}" for each in ids])
+    assert adjusted_rand_score(ids % 2, result.labels) == 1
+    for labels in (result.best.labels, result.cut(3).labels):
+        assert pd.Series(labels).groupby(ids).nunique().max() == 1
+
+
+@pytest.mark.slow
+def test_the_command_takes_both_and_predicts_classes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, ids = subjects()
+    kinds = np.array(["low", "high"])[ids % 2]
+    frame = pd.DataFrame(rows, columns=["a", "b"]).assign(
+        who=ids, kind=np.where(ids < 6, kinds, "")
+    )
+    frame.to_csv("data.csv", index=False)
+    pd.DataFrame({"a": [-2, 4], "b": [-2, 4]}).to_csv("new.csv", index=False)
+    fit = "fit data.csv --known kind --together who --draws 100 --chains 2"
+    for command in (fit, "predict mapmix-results new.csv"):
+        done = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+    assert mm.load("mapmix-results/fit.nc").data.columns == ("a", "b")
+    np.testing.assert_array_equal(pd.read_csv("mapmix-results/labels.csv")["class"], kinds)
+    assert pd.read_csv("predictions.csv")["class"].tolist() == ["low", "high"]
