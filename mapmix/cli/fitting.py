@@ -54,8 +54,8 @@ def run_fit(
     with cells_located_in(sheet):
         by_row = weights_in(sheet, method) | constraints_in(sheet, method)
         roles = {column.name: option for option, column in by_row.items()}
-        method, *modelled = with_roles(method, sheet, columns, [*exclude, *roles])
-        table, selection = table_for(method.model, sheet, *modelled, method.kind)
+        method, wanted, unwanted = with_roles(method, sheet, columns, [*exclude, *roles])
+        table, selection = table_for(method.model, sheet, wanted, unwanted, method.kind)
         selection.carried.update(roles)
         size = f"{counted(len(sheet.lines), 'row')} of {counted(len(selection.used), 'column')}"
         with progress_bar(f"Fitting {size}"):

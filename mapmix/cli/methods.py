@@ -151,7 +151,7 @@ def _by_row(option: str, column: Column) -> Any:
     """Ids stay text, so that 007 is not 7, and long ones keep every digit."""
     if option == "together":
         return column.words()
-    return as_model_sees(column, is_category=True) if option == "known" else column.numbers()
+    return as_model_sees(column, as_category=True) if option == "known" else column.numbers()
 
 
 def fit_table(

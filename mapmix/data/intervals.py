@@ -32,8 +32,7 @@ def recording_step(column: Floats) -> float:
     >>> recording_step(np.array([1, 1, 1, 1.5, 1.5, 1.52, 2, 2, 2]))
     0.5
     """
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    return _step(values, counts)
+    return _step(*tally(column))
 
 
 def _step(values: Floats, counts: Floats) -> float:

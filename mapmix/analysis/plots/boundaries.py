@@ -239,7 +239,8 @@ def _mark_recorded_values(found: Separability, axes: list[Any]) -> None:
     treatments = found.data.rescaling
     for axis, each in zip(axes, treatments.modelled if treatments else (), strict=False):
         if not each.is_plain:
-            spaced = each.scale.recorded(np.linspace(*axis.get_view_interval(), 9)[1:-1])
+            low, high = axis.get_view_interval()
+            spaced = each.scale.recorded(np.linspace(low, high, 9)[1:-1])
             marks = np.unique([float(f"{value:.3g}") for value in spaced])
             axis.set_ticks(each.scale.working(marks, 0.5)[0], [f"{mark:g}" for mark in marks])
 

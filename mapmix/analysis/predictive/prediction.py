@@ -24,12 +24,13 @@ from mapmix.analysis.partitions.uncertainty import (
 from mapmix.analysis.predictive import seating
 from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.analysis.predictive.recorded import WorkingPoints, log_sum
-from mapmix.arrays import Floats, Seed
+from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.inference.state.partition import Partition
 from mapmix.models.arguments import whole_number
 from mapmix.seeds import generator
 
 _BATCH = 20_000  # rows whose densities under every drawn mixture are held at once
+_POINTS = 32  # over which a density is averaged, for a row whose cells stand for ranges
 
 # For each of some draws: its number, and log p(x, cluster | the draw) of shape (cluster, row).
 # The draw's own clusters come first, and any after them are new.
@@ -82,20 +83,24 @@ def predictive_density(
     rows = fit.recorded_rows(X)
     log_density, band = np.empty(len(rows)), np.empty((2, len(rows)))
     has_gaps = np.isnan(rows).any(axis=1)
-    drawn = np.flatnonzero(has_gaps | (level is not None))
     common_seed = generator(seed).integers(2**63)
-    for first in range(0, len(drawn), _BATCH):
-        batch, rng = drawn[first : first + _BATCH], np.random.default_rng(common_seed)
+    for batch in _batches(has_gaps | (level is not None)):
+        rng = np.random.default_rng(common_seed)
         samples = np.array([log_sum(t) for _, t in _drawn_terms(fit, rows[batch], draws, rng)])
         log_density[batch] = log_sum(samples) - np.log(len(samples))
         band[:, batch] = central_interval(np.exp(samples), level or 1)
-    if not has_gaps.all():
-        total, count = np.full((~has_gaps).sum(), -np.inf), 0
-        for _, log_terms in _collapsed_terms(fit, rows[~has_gaps], draws):
+    for batch in _batches(~has_gaps):
+        total, count = np.full(len(batch), -np.inf), 0
+        for _, log_terms in _collapsed_terms(fit, rows[batch], draws):
             total, count = np.logaddexp(total, log_sum(log_terms)), count + 1
-        log_density[~has_gaps] = total - np.log(count)
+        log_density[batch] = total - np.log(count)
     lower, upper = (None, None) if level is None else band
     return PredictiveDensity(log_density, lower, upper, level)
+
+
+def _batches(chosen: Bools) -> list[Ints]:
+    rows = np.flatnonzero(chosen)
+    return [rows[first : first + _BATCH] for first in range(0, len(rows), _BATCH)]
 
 
 def cluster_probabilities(
@@ -113,10 +118,10 @@ def cluster_probabilities(
     probabilities = np.empty((len(rows), matches.shape[1] + 1))
     has_gaps = np.isnan(rows).any(axis=1)
     if has_gaps.any():
-        terms = _drawn_terms(fit, rows[has_gaps], draws, generator(seed))
+        terms = _drawn_terms(fit, rows[has_gaps], draws, generator(seed), n_points=1)
         probabilities[has_gaps] = _shares(terms, by_draw, int(has_gaps.sum()))
     if not has_gaps.all():
-        terms = _collapsed_terms(fit, rows[~has_gaps], draws)
+        terms = _collapsed_terms(fit, rows[~has_gaps], draws, n_points=1)
         probabilities[~has_gaps] = _shares(terms, by_draw, int((~has_gaps).sum()))
     return probabilities
 
@@ -170,8 +175,8 @@ def leave_one_out_terms(partition: Partition) -> Floats:
     return terms
 
 
-def _collapsed_terms(fit: Fit, rows: Floats, draws: int | None) -> Terms:
-    working = WorkingPoints.of(fit.posterior.data, rows)
+def _collapsed_terms(fit: Fit, rows: Floats, draws: int | None, n_points: int = _POINTS) -> Terms:
+    working = WorkingPoints.of(fit.posterior.data, rows, n_points)
     chosen = evenly_spaced(fit.n_draws, fit.affordable(draws, at_most=fit.n_draws))
     for draw, partition in zip(chosen, fit.partitions(chosen, working.points), strict=True):
         total = seating.log_total_weight(fit.prior(draw), fit.n_rows, partition.n_clusters)
@@ -181,8 +186,10 @@ def _collapsed_terms(fit: Fit, rows: Floats, draws: int | None) -> Terms:
         )
 
 
-def _drawn_terms(fit: Fit, rows: Floats, draws: int | None, rng: np.random.Generator) -> Terms:
-    working = WorkingPoints.of(fit.posterior.data, rows)
+def _drawn_terms(
+    fit: Fit, rows: Floats, draws: int | None, rng: np.random.Generator, n_points: int = _POINTS
+) -> Terms:
+    working = WorkingPoints.of(fit.posterior.data, rows, n_points)
     for draw in fit.spread(fit.affordable(draws, at_most=500)):
         yield draw, working.averaged(_mixture_terms(fit, draw, working.points, rng))
 

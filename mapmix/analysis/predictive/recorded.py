@@ -9,8 +9,6 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.prepared import PreparedTable
 from mapmix.models.algebra import cluster_rows
 
-_POINTS = 32
-
 
 @dataclass(frozen=True, eq=False)
 class WorkingPoints:
@@ -23,10 +21,10 @@ class WorkingPoints:
     log_weights: Floats  # (point, row)
 
     @classmethod
-    def of(cls, data: PreparedTable, rows: Floats) -> "WorkingPoints":
+    def of(cls, data: PreparedTable, rows: Floats, count: int) -> "WorkingPoints":
         if not (treatments := data.rescaling):
             return cls(rows, np.zeros((1, len(rows))))
-        count = _POINTS if any(each.scale.has_ranges for each in treatments.modelled) else 1
+        count = count if any(each.scale.has_ranges for each in treatments.modelled) else 1
         strata = np.tile((np.arange(count) + 0.5) / count, (rows.shape[1], 1))
         places = np.random.default_rng(0).permuted(strata, axis=1).T.repeat(len(rows), axis=0)
         points, log_weights = treatments.working(np.tile(rows, (count, 1)), places)

@@ -86,5 +86,6 @@ def _curved(x: Floats, asked: str | None, rows_repeat: bool) -> CurvedScale:
     if asked is not None:
         return best_scale(x, (logit_scales if asked == PROPORTION else log_scales)(plain, x), None)
     # Only values near the top show that there is one.
-    has_top = 0.9 <= values[-1] <= 1 or 90 <= values[-1] <= 100
+    high = np.quantile(x, 0.95)
+    has_top = any(0.8 * top <= high and values[-1] <= top for top in (1, 100))
     return best_scale(x, log_scales(plain, x) + (logit_scales(plain, x) if has_top else []), plain)

@@ -27,7 +27,7 @@ def treat_columns(table: Table, stated: list[str | None]) -> list[Treatment]:
     )
     usable = np.flatnonzero(~np.isnan(working).all(axis=0))
     standard = np.nan_to_num(column_scales(working[:, usable]).standardise(working[:, usable]))
-    for j in usable:
+    for j in usable.tolist():
         may_be_codes = (
             stated[j] is None and found[j].kind == kinds.ORDINAL and not (rows[:, j] % 1 > 0).any()
         )
@@ -44,7 +44,10 @@ def _without_copying(table: Table) -> tuple[Table, bool]:
     """Ties that come of copying say nothing of the recording. Also, whether most rows repeat."""
     order, starts = equal_rows(table.values)
     counts = np.diff(starts, append=len(order))
-    if counts.max() > 1:
+    distinct = np.sort(table.values[order[starts]], axis=0)
+    if distinct.shape[1] > 1 and (np.diff(distinct, axis=0) > 0).all():
+        counts[:] = 1  # Rounding would tie some cells of rows that differ.
+    elif counts.max() > 1:
         counts = np.ceil(counts / times_copied(table.values, np.ones(len(order)))).astype(int)
     # In sorted order, so that the order given plays no part.
     return replace(table, values=table.values[order[starts].repeat(counts)]), bool(

@@ -1,0 +1,191 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import stats
+
+import mapmix as mm
+from mapmix.data.intervals import half_widths, tally, triangular
+from mapmix.data.prepared import prepare_table
+from mapmix.data.treatments.choosing import choose_treatments, read_columns
+
+N = 600
+DRAWS = {
+    "measurement": lambda rng: rng.normal(50, 8, N),
+    "amount": lambda rng: rng.lognormal(2, 1, N),
+    "count": lambda rng: rng.negative_binomial(2, 0.1, N),
+    "pile": lambda rng: rng.lognormal(5, 1, N) * (rng.random(N) < 0.6),
+    "proportion": lambda rng: rng.beta(0.5, 0.5, N),
+    "ordinal": lambda rng: rng.binomial(4, 0.7, N) + 1,
+    "yes/no": lambda rng: rng.random(N) < 0.3,
+    "category": lambda rng: rng.choice(["north", "south", "east"], N),
+}
+SCALED = {
+    **{kind: DRAWS[kind] for kind in list(DRAWS)[:6]},
+    "whole inches": lambda rng: rng.normal(67, 3, N).round(),
+    "two limits": lambda rng: np.clip(rng.normal(50, 40, N), 0, 100),
+    "counts and zeros": lambda rng: rng.poisson(20, N) * (rng.random(N) < 0.5),
+}
+
+
+def chosen(X, kinds=None):
+    return choose_treatments(read_columns(X, kinds))
+
+
+def mixed(seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame({kind: draw(rng) for kind, draw in DRAWS.items()})
+
+
+def prepared(X, kinds=None):
+    return prepare_table(X, treatments=chosen(X, kinds))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_kind_is_told_by_its_values(seed):
+    frame = mixed(seed)
+    assert chosen(frame).kinds == {kind: kind for kind in DRAWS}
+    assert chosen(pl.from_pandas(frame)).kinds == chosen(frame).kinds
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_unequal_gaussian_groups_are_skewed_but_stay_measurements(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(rng.choice([10, 20, 45], N, p=[0.7, 0.2, 0.1]), 2)
+    assert stats.skew(x) > 1
+    assert chosen(x).are_plain
+
+
+def test_what_says_nothing_about_a_row_is_not_clustered():
+    frame = mixed()[["measurement"]].assign(
+        customer_id=np.random.default_rng(0).permutation(10 * N)[:N],
+        comment=[f"said {i}" for i in range(N)],
+        seen=pd.date_range("2020-01-01", periods=N),
+        day=["2020-01-01", "2020-01-02"] * (N // 2),
+        site="north",
+        double=lambda own: 2 * own["measurement"],
+    )
+    reasons = ["identifier", "free text", "date", "date", "constant", "dependent"]
+    assert list(chosen(frame).kinds.values())[1:] == reasons
+    assert prepared(frame).match(frame[["measurement"]]).values.shape == (N, 1)
+
+
+def test_codes_are_a_category_if_their_order_means_nothing():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(5, size=N)
+    for means, kind in ([0, 1, 2, 3, 4], "ordinal"), ([0, 4, 1, 3, 0], "category"):
+        X = np.column_stack([codes, rng.normal(np.take(means, codes))])
+        assert chosen(X).kinds["x0"] == kind
+
+
+def test_an_ordered_categorical_is_a_rating_in_its_own_order():
+    words = pd.Categorical(["low", "high", "mid"] * 9, ["low", "mid", "high"], ordered=True)
+    table = prepared(pd.DataFrame({"risk": words, "x": np.arange(27) ** 0.5}))
+    new = table.match(pd.DataFrame({"risk": ["low", "mid", "high"], "x": 1.0}))
+    np.testing.assert_allclose(table.working(new.values)[:, 0], stats.norm.ppf([1 / 6, 0.5, 5 / 6]))
+    np.testing.assert_array_equal(table.match(new).values, new.values)
+
+
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_dummies_count_as_their_category(drop_first):
+    rng = np.random.default_rng(0)
+    words = pd.DataFrame({name: rng.choice(list("abcd"), N) for name in ("eyes", "hair")})
+    dummies = pd.get_dummies(words, drop_first=drop_first).assign(smokes=rng.random(N) < 0.2)
+    table = prepared(dummies)
+    assert table.columns == ("eyes", "hair", "smokes")
+    for j, name in enumerate(words):
+        assert len(set(zip(words[name], table.values[:, j], strict=True))) == 4
+        assert len(np.unique(table.values[:, j])) == 4
+    for form in dummies.iloc[:, ::-1], dummies.to_numpy(float), table.given, table.match(dummies):
+        np.testing.assert_array_equal(table.match(form).values, table.values)
+
+
+def test_unnamed_dummies_are_found_in_any_order():
+    rng = np.random.default_rng(1)
+    X = np.hstack([np.eye(k)[rng.integers(k, size=N)] for k in (3, 4, 5)])
+    assert sorted(map(len, prepared(rng.permutation(X, axis=1)).levels)) == [3, 4, 5]
+
+
+@pytest.mark.parametrize("name", SCALED)
+def test_working_values_lead_back_to_the_recorded_ones(name):
+    table = prepared(SCALED[name](np.random.default_rng(0)))
+    back = table.treatments.recorded(table.working(table.observed))
+    np.testing.assert_allclose(back, table.observed, rtol=1e-7, atol=1e-12)
+    assert np.isnan(table.working(np.array([[np.nan]]))).all()
+    assert np.isfinite(table.working(np.array([[-1e9], [1e9]]))).all()
+
+
+@pytest.mark.parametrize("name", ["amount", "proportion", "pile", "two limits"])
+def test_the_weight_of_an_untied_value_is_its_jacobian(name):
+    x = SCALED[name](np.random.default_rng(0))
+    scale, x = chosen(x).modelled[0].scale, x[(x > 1e-3) & (x < 0.999 * x.max())]
+    slopes = (scale.working(x * (1 + 1e-7), 0.5)[0] - scale.working(x, 0.5)[0]) / (1e-7 * x)
+    np.testing.assert_allclose(scale.working(x, 0.5)[1], np.log(slopes), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["ordinal", "pile", "two limits"])
+def test_the_weights_of_a_tied_value_give_the_probability_of_its_range(name):
+    x, density = SCALED[name](np.random.default_rng(0)), stats.norm(0.3, 0.7)
+    z, weights = (
+        chosen(x).modelled[0].scale.working(np.full(4000, x.min()), np.arange(0.5, 4000) / 4000)
+    )
+    exact = density.cdf(stats.norm.ppf(np.mean(x == x.min())))
+    assert np.mean(density.pdf(z) * np.exp(weights)) == pytest.approx(exact, rel=1e-3)
+
+
+def test_the_intervals_of_a_grid_share_out_all_the_probability():
+    values, counts = tally(np.random.default_rng(0).normal(0, 4, 20_000).round())
+    np.testing.assert_allclose(half_widths(values, counts)[np.abs(values) < 10], 1, rtol=0.01)
+    u = triangular(np.arange(0.5, 1e4) / 1e4)
+    np.testing.assert_allclose(u, stats.triang(0.5, -1, 2).ppf(np.arange(0.5, 1e4) / 1e4))
+    assert stats.norm(0.2, 0.1).pdf(values[:, None] + u).mean(axis=1).sum() == pytest.approx(
+        1, 1e-4
+    )
+
+
+@pytest.mark.parametrize("name", ["ordinal", "pile", "two limits", "counts and zeros"])
+def test_one_population_becomes_one_gaussian(name):
+    z = prepared(SCALED[name](np.random.default_rng(0))).values[:, 0]
+    assert stats.kstest(z, "norm").pvalue > 0.05
+
+
+def test_the_order_of_the_rows_plays_no_part():
+    frame, order = mixed(), np.random.default_rng(1).permutation(N)
+    np.testing.assert_array_equal(prepared(frame.iloc[order]).values, prepared(frame).values[order])
+
+
+def test_copies_stay_equal_and_are_not_taken_for_ties():
+    frame = mixed().iloc[:150]
+    table = prepared(pd.concat([frame] * 30))
+    assert table.treatments.kinds == chosen(frame).kinds
+    assert len(np.unique(table.values, axis=0)) == 150
+
+
+@pytest.mark.parametrize("kind", [*DRAWS, "ignore"])
+def test_any_kind_can_be_asked_for(kind):
+    frame = mixed().assign(own=np.resize([0, 1] if kind == "yes/no" else [0, 1, 2, 5, 9], N))
+    assert chosen(frame, {"own": kind}).kinds["own"] == kind
+    assert np.isfinite(prepared(frame, {"own": kind}).values).all()
+
+
+@pytest.mark.parametrize(
+    ("kinds", "message"),
+    [
+        ({"count": "number"}, "'number' is not a kind of column; choose from measurement"),
+        ({"size": "count"}, "no column named 'size'"),
+        ({"category": "measurement"}, "row 0, column 'category' holds .*not a number"),
+        ({"count": "yes/no"}, "is not yes/no"),
+        ({"pile": "proportion"}, "column 'pile' holds .*at most 1"),
+        ({"change": "amount"}, "column 'change' holds .*cannot be negative"),
+        ("ignore", "no column is left"),
+        (["count"], "kinds must be a dict"),
+    ],
+)
+def test_a_kind_that_cannot_be_is_refused(kinds, message):
+    with pytest.raises(ValueError, match=message):
+        mm.cluster(mixed().assign(change=np.linspace(1, -1, N)), kinds=kinds)
+
+
+def test_a_stray_word_among_numbers_is_pointed_out():
+    with pytest.raises(ValueError, match="row 3, column 'x' holds 'n/a'"):
+        mm.cluster(pd.DataFrame({"x": [1.5, 2.5, 0.5, "n/a", 1.0]}))
