@@ -21,10 +21,16 @@ def two_gaussians(rng, n_rows, n_columns, distance):
 
 
 def overlapping_pairs():
-    tables = (two_gaussians(np.random.default_rng(100 + s), 200, 4, 3.5) for s in range(20))
-    runs = (mm.sample(X, seed=0, budget=0, **QUIET) for X in tables)
-    found = sum(np.mean(post.n_clusters == 1) < 0.5 for post in runs)
-    report("P(K = 1) under a half, two Gaussians 3.5 apart", f"{found} of 20", "18", found >= 18)
+    model = mm.Mixture(mm.NormalInverseWishart(), mm.MFM(mean_m=2))
+
+    def taken_for_one(distance):
+        tables = (two_gaussians(np.random.default_rng(s), 200, 4, distance) for s in range(20))
+        runs = (mm.sample(X, model, seed=0, budget=0, **QUIET) for X in tables)
+        return sum(np.mean(post.n_clusters == 1) >= 0.5 for post in runs)
+
+    two, one = 20 - taken_for_one(3.5), taken_for_one(0)
+    report("P(K = 1) under a half, two Gaussians 3.5 apart", f"{two} of 20", "18", two >= 18)
+    report("P(K = 1) over a half, one Gaussian", f"{one} of 20", "18", one >= 18)
 
 
 def band_coverage():

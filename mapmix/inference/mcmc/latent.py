@@ -135,5 +135,16 @@ def typical(draws: Values) -> Values:
     return found
 
 
+def typical_of_fewest(draws: Values, labels: Ints) -> Values:
+    """``typical`` of the tenth of the draws with the fewest clusters, as a prior for the MAP.
+
+    A MAP has far fewer clusters than most draws, and the more clusters a draw has, the narrower
+    its prior expects them to be.
+    """
+    counts = labels.max(axis=1)
+    fewest = counts <= np.quantile(counts, 0.1)
+    return typical({name: values[fewest] for name, values in draws.items()})
+
+
 def stacked(draws: list[Values]) -> Values:
     return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}

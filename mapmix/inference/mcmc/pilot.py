@@ -17,7 +17,7 @@ from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.mcmc.chain import Chain
 from mapmix.inference.mcmc.copies import Originals
-from mapmix.inference.mcmc.latent import Latent, stacked, typical
+from mapmix.inference.mcmc.latent import Latent, stacked, typical, typical_of_fewest
 from mapmix.inference.mcmc.starts import RECIPES, Recipe, RoughPartitions
 from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.state.climbing import climb
@@ -74,8 +74,8 @@ def pilot_fit(
         chain, moves = Chain.at(latent, labels, rng), Moves(split_merges=1)
         n_draws = int(np.clip(1e6 // X.size, 0, _TYPICAL_OF))
         if n_draws >= 10:
-            draws = chain.advance(moves, n_draws, chain.period, np.arange(n_draws))[1].latent
-            model = model.filled_with(typical(draws))
+            _, drawn = chain.advance(moves, n_draws, chain.period, np.arange(n_draws))
+            model = model.filled_with(typical_of_fewest(drawn.latent, drawn.labels))
         else:
             model = _typical_given(latent, model, labels, rng)
     latent, labels = replace(latent, model=model).most_probable(labels, rng)

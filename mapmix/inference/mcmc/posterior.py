@@ -12,7 +12,7 @@ from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.mcmc.chain import Best
 from mapmix.inference.mcmc.convergence import Mixing, mixing, monitored
-from mapmix.inference.mcmc.latent import CELLS, Latent, stacked, typical
+from mapmix.inference.mcmc.latent import CELLS, Latent, stacked, typical, typical_of_fewest
 from mapmix.inference.mcmc.sweeps import QUANTITIES
 from mapmix.inference.results import Estimate, Result, result_of
 from mapmix.inference.state.partition import Partition
@@ -118,10 +118,11 @@ class Posterior(Result):
         if latent.keys() - {CELLS}:
             # Chains that disagree have no typical value in common, so the best one speaks for all.
             chain = int(scores.mean(axis=1).argmax()) if scores.size else None
-            own = (
-                stacked([best.parts]) if chain is None else {k: v[chain] for k, v in latent.items()}
-            )
-            model = model.filled_with(typical(own))
+            if chain is None:
+                model = model.filled_with(typical(stacked([best.parts])))
+            else:
+                own = {name: draws[chain] for name, draws in latent.items()}
+                model = model.filled_with(typical_of_fewest(own, labels[chain]))
             stored_scores = scores[:, :: details.get("thin", 1)]
             best_labels = _best_under(model, data, best_labels, labels, stored_scores)
         if latent:

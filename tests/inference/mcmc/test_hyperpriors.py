@@ -173,10 +173,20 @@ def overlapping_pair(seed):
     return rng.normal(size=(200, 4)) + [3.5, 0, 0, 0] * (np.arange(200) < 100)[:, None]
 
 
+def chance_of_one_cluster(X):
+    """Under an MFM, since a CRP gives one cluster little chance whatever the rows are."""
+    model = mm.Mixture(mm.NormalInverseWishart(), mm.MFM(mean_m=2))
+    return np.mean(mm.sample(X, model, draws=600, chains=2, seed=0, progress=False).n_clusters == 1)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_two_overlapping_gaussians_are_not_taken_for_one(seed):
-    post = mm.sample(overlapping_pair(seed), draws=600, chains=2, seed=seed, progress=False)
-    assert np.mean(post.n_clusters == 1) < 0.5
+    assert chance_of_one_cluster(overlapping_pair(seed)) < 0.5
+
+
+@pytest.mark.parametrize("shape", [(200, 4), (200, 10), (100, 20)])
+def test_one_gaussian_is_not_taken_for_several(shape):
+    assert chance_of_one_cluster(np.random.default_rng(0).normal(size=shape)) > 0.5
 
 
 def test_everything_that_is_compared_is_scored_under_one_prior():

@@ -253,7 +253,7 @@ class Lines:
 
 class RegressionHypermodel(Hypermodel):
     """In standardised columns these are the Wishart families' hyperpriors, but that each entry of
-    kappa0 has a log sd of 2. They are drawn given lines that are drawn for the purpose.
+    kappa0 is LogNormal(median 0.1, log sd 2). They are drawn given lines drawn for the purpose.
     """
 
     def __init__(self, family: Regression, X: Floats) -> None:
@@ -261,7 +261,7 @@ class RegressionHypermodel(Hypermodel):
         units, self.family = scales.spread**2, family
         self.floor, self.ties = scales.floor[y] * units[y], scales.ties[y]
         priors = {
-            "kappa0": Hyperprior(usual.LOG_KAPPA0 + np.log(np.r_[1, np.delete(units, y)]), 2.0),
+            "kappa0": Hyperprior(np.log(0.1 * np.r_[1, np.delete(units, y)]), 2.0),
             "nu0": Hyperprior(usual.LOG_EXCESS_NU0, 1.0),
             "sigma0": Hyperprior(usual.LOG_VARIANCE + np.log(units[y]), usual.LOG_VARIANCE_SD),
         }

@@ -1,12 +1,13 @@
 """Hyperpriors for the Normal-inverse-Wishart families. In standardised columns,
 
     mu0       ~ Normal(0, 1 / n)                    with more freedom it locks onto a tiny cluster
-    kappa0    ~ LogNormal(median 0.1, log sd 1)     means lie about three cluster widths from mu0
+    1/kappa0  ~ LogNormal(median 8, log sd 1) + 2   means lie about three cluster widths from mu0
     nu0 - 2   ~ LogNormal(median 5, log sd 1)       variances differ by a factor of about two
     sigma0_jj ~ LogNormal(median 1/4, log sd 2) + floor_j (1 + ties_j / nu0)
 
-with sigma0 diagonal. Below nu0 = 2 the clusters' covariances would have no finite variance. The
-last term keeps a cluster of all a column's tied rows from being narrower than its rounding floor.
+with sigma0 diagonal. Above kappa0 = 1/2 the clusters' means could coincide, and one Gaussian would
+be read as many. Below nu0 = 2 the clusters' covariances would have no finite variance. The last
+term keeps a cluster of all a column's tied rows from being narrower than its rounding floor.
 
 They are drawn with the clusters' parameters integrated out. For a cluster of k rows with mean m and
 centred scatter M, write B = nu0 sigma0 + M and q = (m - mu0)' B^-1 (m - mu0). In each block,
@@ -30,8 +31,9 @@ from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.cholesky import invert_whitened, whiten
 from mapmix.models.hyperpriors import TRIES, Hypermodel, Hyperprior, Step, Values, shrink_window
 
-LEAST_NU0 = 2.0
-LOG_KAPPA0, LOG_EXCESS_NU0 = math.log(0.1), math.log(5.0)
+LEAST_NU0, LOG_EXCESS_NU0 = 2.0, math.log(5.0)
+# 1 / kappa0 is the variance of the clusters' means, as a multiple of that within a cluster.
+LEAST_RATIO, LOG_EXCESS_RATIO = 2.0, math.log(8.0)
 LOG_VARIANCE, LOG_VARIANCE_SD = math.log(0.25), 2.0
 _RIDGE = 1 + 1e-12  # on the diagonal, so that a gross outlier leaves a scatter positive definite
 
@@ -44,7 +46,7 @@ class WishartHypermodel(Hypermodel):
         spread, d = self.scales.spread, X.shape[1]
         priors = {
             "mu0": Hyperprior(self.scales.centre, spread / np.sqrt(len(X)), positive=False),
-            "kappa0": Hyperprior(LOG_KAPPA0, 1.0),
+            "kappa0": Hyperprior(LOG_EXCESS_RATIO, 1.0),
             "nu0": Hyperprior(LOG_EXCESS_NU0, 1.0),
             "sigma0": Hyperprior(LOG_VARIANCE + 2 * np.log(spread), LOG_VARIANCE_SD),
         }
@@ -58,6 +60,8 @@ class WishartHypermodel(Hypermodel):
 
     def hyperparameters(self, values: Values, algebra: Algebra = NUMPY) -> Values:
         found = {name: values[name] for name in self.priors}
+        if "kappa0" in found:
+            found["kappa0"] = 1 / (LEAST_RATIO + found["kappa0"])
         if "nu0" in found:
             found["nu0"] = LEAST_NU0 + found["nu0"]
         if "sigma0" in found:
@@ -89,11 +93,11 @@ class WishartHypermodel(Hypermodel):
         def step(values: Values, rng: np.random.Generator) -> Values:
             mu0 = ((values.get("mu0", family.mu0) - centre) / spread)[order]
             variances = (values.get("sigma0", 0.0) / spread**2)[order]
-            kappa0 = values.get("kappa0", family.kappa0)
+            kappa0 = family.kappa0 or 1 / (LEAST_RATIO + values["kappa0"])
             nu0 = family.nu0 or LEAST_NU0 + values["nu0"]
             kappa0, nu0 = _redraw(summary, fixed, scratch, mu0, kappa0, nu0, variances, rng)
-            new = {"mu0": centre + spread * mu0[back], "kappa0": kappa0, "nu0": nu0 - LEAST_NU0}
-            new["sigma0"] = variances[back] * spread**2
+            new = {"mu0": centre + spread * mu0[back], "sigma0": variances[back] * spread**2}
+            new |= {"kappa0": 1 / kappa0 - LEAST_RATIO, "nu0": nu0 - LEAST_NU0}
             return values | {name: new[name] for name in self.priors}
 
         return step
@@ -350,8 +354,10 @@ def _redraw_kappa0(
     shrink_window(scratch.offsets, rng)
     height = math.inf
     for attempt in range(-1, TRIES):
-        new = kappa0 * math.exp(scratch.offsets[attempt] if attempt >= 0 else 0.0)
-        score = -((math.log(new) - LOG_KAPPA0) ** 2) / 2
+        log_excess = math.log(1 / kappa0 - LEAST_RATIO)
+        log_excess += scratch.offsets[attempt] if attempt >= 0 else 0.0
+        new = 1 / (LEAST_RATIO + math.exp(log_excess))
+        score = -((log_excess - LOG_EXCESS_RATIO) ** 2) / 2
         for k in range(len(summary.sizes)):
             size = summary.sizes[k]
             score -= summary.means.shape[1] / 2 * math.log1p(size / new)
