@@ -33,6 +33,7 @@ from .analysis.predictive.simulation import Simulation as Simulation
 from .analysis.predictive.simulation import posterior_predictive as posterior_predictive
 from .analysis.predictive.simulation import prior_predictive as prior_predictive
 from .analysis.profiles.by_number import cut_statistics as cut_statistics
+from .analysis.profiles.by_number import fit_statistics as fit_statistics
 from .analysis.profiles.by_number import posterior_statistics as posterior_statistics
 from .analysis.profiles.profile import Profile as Profile
 from .analysis.profiles.profile import profile as profile

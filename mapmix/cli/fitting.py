@@ -83,7 +83,7 @@ def run_fit(
             matplotlib.use("svg")
             contents.append(render_report(account))
     remarks = outputs.write(contents)
-    notes = [*origin.notes, *account.notes, *map(in_the_commands_terms, result.data.notes)]
+    notes = [*origin.notes, *account.notes]
     print_summary(f"{source.title}: {account.headline}", facts, notes, remarks)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mapmix.analysis.diagnostics import Diagnosis, diagnose
 from mapmix.analysis.groups.result import Groups, groups_behind
@@ -13,10 +14,12 @@ from mapmix.analysis.partitions.draws import Draws, as_draws
 from mapmix.analysis.partitions.point_estimates import point_estimate
 from mapmix.analysis.profiles.memberships import probabilities_of
 from mapmix.analysis.profiles.profile import Profile, profile
+from mapmix.analysis.regression import coefficients
 from mapmix.arrays import Floats, Ints
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.models.families.gaussian.regression import Regression
 from mapmix.report.content import counted
 
 SURE = 0.9  # a row's probability of its own group, below which it is in doubt
@@ -75,6 +78,29 @@ class Account:
     def noun(self) -> str:
         return "group" if not self.em and self.result.estimate == "groups" else "cluster"
 
+    @cached_property
+    def classes(self) -> dict[int, str]:
+        """The known class that each group holds, for those that hold one."""
+        held = self.result.classes if self.data.classes else ()
+        return {k: str(name) for k, name in enumerate(held) if name is not None}
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame | None:
+        """Of each group's regression, if the clusters are regressions."""
+        is_regression = self.posterior and isinstance(self.result.model.component, Regression)
+        return coefficients(self.result) if is_regression else None
+
+    def traits(self, group: int, count: int) -> list[str]:
+        """What sets a group apart. Regressions differ in their lines, first of all."""
+        if self.coefficients is None:
+            return self.profile.traits(group, count)
+        intercept, *slopes, _ = self.coefficients.loc[group]["mean"].items()
+        terms = "".join(f" {'-' if b < 0 else '+'} {abs(b):.3g} {name}" for name, b in slopes)
+        response = self.data.columns[self.result.model.component.position]
+        return [f"follows {response} = {intercept[1]:.4g}{terms}", *self.profile.traits(group, 1)][
+            :count
+        ]
+
     @property
     def headline(self) -> str:
         count = counted(self.result.n_clusters, self.noun)
@@ -107,9 +133,9 @@ class Account:
 
     @property
     def notes(self) -> list[str]:
-        """But for those on the columns and the chains, which have places of their own."""
+        """But for doubts about the chains, which have a place of their own."""
         said = (self.posterior and self.posterior.doubt, self.groups and self.groups.doubt)
-        own = (note for note in self.result.notes if note not in (*said, *self.data.notes))
+        own = (note for note in self.result.notes if note not in said)
         return list(map(self.origin.reworded, own))
 
     @cached_property

@@ -17,14 +17,30 @@ from mapmix.report.boundaries import pair_table
 from mapmix.report.content import Part, Picture, Section, TextTable, counted, listed
 
 _MOST_SEPARATED = 10  # clusters; the work grows with the square of their number
-_MOST_QUANTITIES = 10
+_MOST_QUANTITIES, _MOST_NAMES = 10, 40
 
 
 def bayesian_sections(account: Account) -> list[Section]:
     if (post := account.posterior) is None:
         return []
     boundaries = [_boundaries(account)] if account.result.best.n_clusters > 1 else []
-    return [_estimates(account, post), *boundaries, _chains(account, post), _model(post)]
+    sections = [_estimates(account, post), *boundaries, _chains(account, post), _model(post)]
+    return sections + _treatments(account.data)
+
+
+def _treatments(data: PreparedTable) -> list[Section]:
+    if data.treatments is None:
+        return []
+    names: dict[tuple[str, str], list[str]] = {}
+    for each in data.treatments.modelled:
+        names.setdefault((each.kind, each.details or "as recorded"), []).append(each.name)
+    rows = [[listed(own, _MOST_NAMES), *treatment] for treatment, own in names.items()]
+    caption = (
+        "Under “intervals”, a rounded value stands for its range. Boundaries and hyperparameters "
+        "are on these scales; the groups' descriptions are in the table's own units."
+    )
+    table = TextTable(["Columns", "Kind", "Treatment"], rows, caption)
+    return [Section("How each column was treated", [table])]
 
 
 def _estimates(account: Account, post: Posterior) -> Section:

@@ -9,6 +9,7 @@ import pandas as pd
 from mapmix.analysis import plots
 from mapmix.analysis.profiles.wording import estimate_and_interval, item_name, percent
 from mapmix.data.table import Table
+from mapmix.data.treatments.kinds import MOST_RATINGS
 from mapmix.report.account import SURE, Account
 from mapmix.report.content import (
     Bullets,
@@ -36,11 +37,11 @@ def opening(account: Account) -> list[Part]:
         return [text]
     rows = []
     for k, size in enumerate(found.sizes[:_MOST_GROUPS].itertuples()):
-        traits = sentence("; ".join(found.traits(k)) or "no one column sets it apart")
+        traits = sentence("; ".join(account.traits(k, 3)) or "no one column sets it apart")
         also = "; ".join(found.traits(k, 2, used=False))
         rows.append(
             [
-                _name(noun, k),
+                _name(noun, k, f"class {account.classes[k]}" if k in account.classes else ""),
                 Cell(f"{size.rows:,}", percent(size.share)),
                 Cell(traits, also and f"Also, in columns not used: {also}."),
                 percent(min(size.certainty, 0.99)) + "+" * (size.certainty > 0.995)
@@ -99,6 +100,12 @@ def warnings(account: Account) -> list[str]:
     cells = data.given.values[account.labels >= 0][:, list(data.screen.kept)]
     if incomplete := np.isnan(cells).any(axis=1).sum():
         notes.append(f"Rows with missing values ({incomplete:,}) were placed by those they have.")
+    if data.row_weights is not None:
+        notes.append("Shares, averages and medians are weighted. Numbers of rows are not.")
+    if data.known is not None:
+        notes.append(f"Rows whose class was given keep it. A {noun} with no class is new.")
+    if data.ids is not None:
+        notes.append(f"Rows said to belong together were kept in one {noun}.")
     if unplaced := np.sum(account.labels < 0):
         notes.append(f"Rows with nothing to go by ({unplaced:,}) have no {noun}.")
     return notes
@@ -108,7 +115,29 @@ def plain_sections(account: Account) -> list[Section]:
     if not account.used:
         return [_columns(account)]
     tree = [_tree(account)] if account.groups and account.groups.tree.n_pieces > 1 else []
-    return [_differences(account), *_doubt(account), _outliers(account), *tree, _columns(account)]
+    return [
+        *_regressions(account),
+        _differences(account),
+        *_doubt(account),
+        _outliers(account),
+        *tree,
+        _columns(account),
+    ]
+
+
+def _regressions(account: Account) -> list[Section]:
+    if (found := account.coefficients) is None:
+        return []
+    rows = [
+        [_name(account.noun, k), term, Cell(f"{x['mean']:.4g}", f"{x.lower:.4g} to {x.upper:.4g}")]
+        for (k, term), x in found.iterrows()
+    ]
+    caption = (
+        "A column's number is the change in the response when that column rises by 1, above its "
+        "95% interval. The residual sd is how far a row typically lies from the line."
+    )
+    titles = [account.noun.capitalize(), "Term", "Estimate"]
+    return [Section(f"Each {account.noun}'s line", [TextTable(titles, rows, caption)])]
 
 
 def _differences(account: Account) -> Section:
@@ -123,9 +152,14 @@ def _differences(account: Account) -> Section:
         parts.insert(0, f"Of the {len(account.used):,} columns used, these are {chosen}.")
     parts += _profile_tables(account, used.table)
     caption = f"Each dot is a row, in its {noun}'s colour."
-    if len(account.used) > _MOST_PAIRED:
+    table = _numbers(account)
+    # Dots of ratings would only cover each other.
+    table = table.select(
+        [j for j, x in enumerate(table.values.T) if len(np.unique(x)) > MOST_RATINGS]
+    )
+    if len(table.columns) > _MOST_PAIRED:
         caption += f" These four columns are among those that tell the {noun}s apart best."
-    if (table := _numbers(account)).columns:
+    if table.columns:
         parts.append(Picture(lambda: _draw_pairs(table, account), caption))
     return Section(f"How the {noun}s differ" if len(found.sizes) > 1 else "The rows", parts)
 
@@ -150,6 +184,7 @@ def _profile_tables(account: Account, lines: pd.DataFrame) -> list[TextTable]:
         f"Each {noun}'s average, median or share, above its 95% interval, which allows for rows "
         f"whose {noun} is in doubt. Orange is above the other rows, and blue below."
     )
+    caption += " Outliers are left out." * bool(account.result.outliers.any())
     if len(shown) < len(sizes):
         caption += f" These are the first {len(shown)} {noun}s."
     return [*tables[:-1], replace(tables[-1], caption=caption)]
@@ -164,12 +199,15 @@ def _numbers(account: Account) -> Table:
 
 
 def _draw_pairs(table: Table, account: Account) -> Any:
-    from mapmix.analysis.plots.rows import pick_columns
     from mapmix.analysis.plots.style import short
 
     labels = account.labels[account.labels >= 0]
-    numbers = np.unique(labels, return_inverse=True)[1]
-    shown = table.select(pick_columns(table, numbers, None, _MOST_PAIRED))
+    lines = account.profile.table
+    lines = lines[lines.column.isin(table.columns)].sort_values("contrast", key=lambda x: -x.abs())
+    # Each group's best column, from the largest group down, and then each one's second best.
+    in_turn = lines.assign(turn=lines.groupby("group").cumcount()).sort_values(["turn", "group"])
+    names = list(dict.fromkeys([*in_turn.column, *table.columns]))[:_MOST_PAIRED]
+    shown = table.select(sorted(map(table.columns.index, names)))
     most = 64 // len(shown.columns)  # characters that fit beside a panel
     axes = plots.pairs(
         replace(shown, columns=tuple(short(x, most) for x in shown.columns)), labels, log=True
@@ -255,6 +293,4 @@ def _columns(account: Account) -> Section:
         parts = [f"These played no part in finding the {noun}s: {listed(reasons, _MOST_NAMES)}."]
     if len(others):
         parts += _profile_tables(account, others)
-    if account.data.notes:
-        parts.append(Bullets(list(map(account.origin.reworded, account.data.notes))))
     return Section("Columns that were not used", parts)

@@ -61,12 +61,13 @@ def render_report(account: Account) -> bytes:
     )
     environment.filters |= {"as_image": _as_image, "colour": cluster_colour}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    tabulated = account.data.treatments.notes if account.data.treatments else ()
     page = template.render(
         headline=account.headline,
         origin=account.origin,
         opening=groups.opening(account),
         warnings=groups.warnings(account),
-        notes=account.notes,
+        notes=[note for note in account.notes if note not in tabulated],
         plain=groups.plain_sections(account),
         technical=em_sections(account.em) if account.em else bayesian_sections(account),
         version=version(),

@@ -13,8 +13,9 @@ def summary(account: Account) -> dict[str, str]:
     noun, sizes, facts = account.noun, account.profile.sizes, {}
     shown = len(sizes) if len(sizes) <= _MOST_GROUPS else _MOST_GROUPS - 1
     for k, size in enumerate(sizes[:shown].itertuples()):
-        traits = "; ".join(account.profile.traits(k, 2))
+        traits = "; ".join(account.traits(k, 2))
         text = f"{counted(size.rows, 'row')} ({percent(size.share)})"
+        text = f"class {account.classes[k]}, {text}" if k in account.classes else text
         facts[f"{noun.capitalize()} {k}"] = f"{text}: {traits}" if traits else text
     if len(rest := sizes.rows[shown:]):
         facts[f"{len(rest)} more"] = f"of {rest.min():,} to {counted(rest.max(), 'row')}"

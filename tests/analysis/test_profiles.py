@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.mixture import GaussianMixture
 
 import mapmix as mm
 
@@ -36,7 +37,7 @@ def em():
 
 @pytest.mark.parametrize("engine", ["bayes", "em"])
 def test_sure_groups_have_their_own_means_medians_and_shares(engine, request):
-    found = request.getfixturevalue(engine).profile(pd.concat([X, OTHER], axis=1))
+    found = request.getfixturevalue(engine).profile(pd.concat([X, OTHER], axis=1), outliers=True)
     wide, by_group = found.wide(), pd.concat([X, OTHER], axis=1).groupby(TRUTH)
     np.testing.assert_allclose(wide.loc["a", ""], by_group.a.mean())
     np.testing.assert_allclose(wide.loc["money", ""], by_group.money.median())
@@ -140,3 +141,34 @@ def test_fixed_numbers_have_the_enumerated_evidence_and_loo():
         assert line.log_evidence == pytest.approx(whole, abs=4 * line.evidence_error + 1e-9)
         assert line.elpd_loo == pytest.approx(np.sum(whole - np.array(parts)), abs=0.5)
     assert table.probability[3] > 0.99
+
+
+def test_one_wild_value_does_not_make_a_mean():
+    rows = X.copy()
+    rows.loc[0, "b"] = 999
+    found = mm.fit_block_mixture(rows, 2, covariance="EII", noise=True).profile()
+    np.testing.assert_allclose(
+        found.wide().loc["b", ""], X.b[1:].groupby(TRUTH[1:]).mean(), atol=0.05
+    )
+    assert found.sizes.rows.sum() == 150
+
+
+def test_counts_are_copies():
+    counts = np.random.default_rng(3).integers(1, 9, 150)
+    copied = X.loc[X.index.repeat(counts)]
+    fits = (mm.fit_block_mixture(X, 2, counts=counts), mm.fit_block_mixture(copied, 2))
+    first, second = (fit.profile(outliers=True) for fit in fits)
+    np.testing.assert_allclose(first.wide(), second.wide())
+    np.testing.assert_allclose(first.sizes.share, second.sizes.share)
+    np.testing.assert_allclose(first.wide("upper"), second.wide("upper"), atol=0.03)
+
+
+def test_the_journals_table_agrees_with_scikit_learn():
+    table = mm.fit_statistics(X, [1, 2], covariance="VVV", blocks="single")
+    for count, line in table.iterrows():
+        peer = GaussianMixture(count, reg_covar=0, random_state=0).fit(X)
+        assert pytest.approx((peer.aic(X), peer.bic(X))) == (line.AIC, line.BIC)
+        assert line.adjusted_BIC == pytest.approx(
+            line.BIC + line.n_parameters * np.log(152 / 24 / 150)
+        )
+    assert (table.smallest_class[2], table.entropy[2]) == pytest.approx((0.4, 1))

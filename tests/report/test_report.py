@@ -97,3 +97,22 @@ def test_a_long_tail_is_drawn_on_a_log_scale_with_every_row_counted():
     edges = axes[0, 0].collections[0].get_paths()[0].vertices[:, 0]
     assert edges.min() < money.min() < money.max() < edges.max()
     plt.close("all")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"known": np.where(np.arange(120) % 9, None, EXTRA.town)}, "class south"),
+        ({"together": np.arange(120) // 5}, "kept in one group"),
+        ({"weights": RNG.lognormal(size=120)}, "are weighted"),
+        ({"counts": RNG.integers(0, 4, 120)}, "are weighted"),
+        ({"model": mm.Regression("size"), "n_clusters": 2}, "Follows size ="),
+        ({"kinds": {"age": "ordinal"}}, "normal scores"),
+        ({"estimate": "vi"}, "clusters in 119 rows"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_each_kind_of_fit_says_what_it_was(options, words, tmp_path):
+    result = mm.cluster(X[["age", "size"]], **options, **RUN)
+    assert words in text_of(result.report(tmp_path / "page.html", EXTRA))

@@ -35,7 +35,7 @@ def profile(result: Any, frame: Any = None, *, ax: Any = None) -> Any:
         raise ValueError("no column varies, so there is no profile to draw")
     if ax is None:
         heights = [len(own) / n_groups * (0.19 + 0.015 * n_groups) + 0.3 for own in panels]
-        size = (6.5, sum(heights) + 0.55 * len(panels) + 0.3 * -(-n_groups // 5) + 0.2)
+        size = (6.5, sum(heights) + 0.55 * len(panels) + 0.3 * -(-n_groups // 4) + 0.2)
         _, ax = plt.subplots(len(panels), figsize=size, height_ratios=heights, layout="constrained")
     axes = np.ravel(ax)
     if len(axes) != len(panels):
@@ -43,10 +43,11 @@ def profile(result: Any, frame: Any = None, *, ax: Any = None) -> Any:
     for panel, own in zip(axes, panels, strict=True):
         _draw(style.axes_or_new(panel), own, n_groups)
     shares = found.sizes.share[:n_groups]
+    n_lines = -(-n_groups // 4)
     axes[0].legend(
         handles=cluster_key([f"{k} ({share:.0%})" for k, share in shares.items()]),
-        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(n_groups, 5), frameon=False,
-        fontsize="small", columnspacing=0.6, handletextpad=0,
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=-(-n_groups // n_lines),
+        frameon=False, fontsize="small", columnspacing=0.6, handletextpad=0,
     )  # fmt: skip
     return axes
 

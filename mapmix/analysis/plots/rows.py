@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import FixedLocator, NullLocator
+from matplotlib.ticker import EngFormatter, FixedLocator, NullLocator
 
 from mapmix.analysis.comparison import Comparison
 from mapmix.analysis.partitions.draws import cluster_numbers, rows_by_cluster
@@ -244,8 +244,12 @@ def _log_axis(ax: Axes, which: str, values: Floats, unit: float) -> None:
     powers = unit * 10.0 ** np.arange(1, np.log10(np.nanmax(values) / unit) + 1e-9)
     ticks = np.array([0 if np.nanmin(values) < unit else unit, *powers])
     axis = getattr(ax, f"{which}axis")
-    axis.set_major_locator(FixedLocator(ticks[:: -(-len(ticks) // 3)]))
-    axis.set(major_formatter="{x:,g}", minor_locator=NullLocator())
+    axis.set_major_locator(FixedLocator(ticks[:: max(2, -(-len(ticks) // 3))]))
+    thousands = EngFormatter(sep="")
+    axis.set(
+        major_formatter=lambda x, _: thousands(x) if x >= 1 else f"{x:g}",
+        minor_locator=NullLocator(),
+    )
 
 
 def bin_edges(values: Floats, about: int) -> Floats:

@@ -1,4 +1,4 @@
-"""The table that journals ask for, with a line for each number: its Bayesian forms.
+"""The table that journals ask for, with a line for each number of classes, from either engine.
 
 Entropy is on the scale of latent class papers, where 1 means that every row is placed for sure:
 
@@ -17,18 +17,58 @@ from mapmix.analysis.groups.result import find_groups, groups_behind
 from mapmix.analysis.partitions.point_estimates import point_estimate
 from mapmix.analysis.partitions.uncertainty import membership
 from mapmix.analysis.predictive.prediction import log_likelihood
-from mapmix.analysis.profiles.memberships import row_weights
+from mapmix.analysis.profiles.memberships import probabilities_of, row_weights
 from mapmix.arrays import Floats, Seed
 from mapmix.data.prepared import PreparedTable
+from mapmix.inference.em.fit import fit_block_mixture
 from mapmix.inference.evidence.estimate import log_evidence
 from mapmix.inference.mcmc.posterior import posterior_of
 from mapmix.inference.mcmc.sampling import sample
 from mapmix.models.arguments import whole_number
+from mapmix.models.covariance_structure import describe
 from mapmix.models.priors.partition_priors import FiniteDirichlet
 from mapmix.seeds import generator
 
 _CONCENTRATION = 4.0  # keeps every class occupied, unlike 1, so that K means K
 _LOO_DRAWS = 100  # a chain
+
+
+def fit_statistics(
+    X: Any, n_components: int | Iterable[int] = range(1, 7), **options: Any
+) -> pd.DataFrame:
+    """EM's fit with each number of components. ``options`` are ``mm.fit_block_mixture``'s.
+
+    The criteria have the sign that journals print, so lower is better, unlike a fit's ``bic``:
+
+        -2 log L + parameters x (2 for AIC, log n for BIC, log((n + 2) / 24) for adjusted BIC)
+
+    Give ``covariance`` and ``blocks="single"`` to hold one model for all lines. No line has a noise
+    component unless ``noise`` asks for it.
+
+    >>> from mapmix import datasets
+    >>> X = datasets.load("faithful")
+    >>> fit_statistics(X, [1, 2], covariance="VVV", blocks="single").BIC.round().tolist()
+    [2608.0, 2322.0]
+    """
+    lines = {}
+    for count in _counts(n_components):
+        fit = fit_block_mixture(X, count, **{"noise": False} | options)
+        if not fit.structure:
+            raise ValueError("no column varies, so there are no models to compare")
+        deviance, size = -2 * fit.log_likelihood, fit.n_parameters
+        n_rows = np.exp((-fit.bic - deviance) / size)  # as the fit counted them, with any weights
+        lines[count] = {
+            "model": describe(fit.structure, fit.columns),
+            "log_likelihood": fit.log_likelihood,
+            "n_parameters": size,
+            "AIC": deviance + 2 * size,
+            "BIC": -fit.bic,
+            "adjusted_BIC": deviance + size * np.log((n_rows + 2) / 24),
+            "ICL": -fit.icl,
+            **_classification(probabilities_of(fit), fit.data, count),
+            "converged": fit.converged,
+        }
+    return pd.DataFrame.from_dict(lines, orient="index").rename_axis("n_components")
 
 
 def cut_statistics(result: Any, n_clusters: int | Iterable[int] = range(1, 7)) -> pd.DataFrame:
@@ -58,14 +98,14 @@ def posterior_statistics(
     n_jobs: int = -1,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Sample a result's model again with each fixed number of components, as EM's table does.
+    """Sample a result's model again with each fixed number of components, as ``fit_statistics`` does.
 
     Returns
     -------
     log_evidence, evidence_error, probability
         log p(X), which BIC approximates; its Monte Carlo error; and the number's posterior
-        probability, if those in the table are equally likely beforehand. These need complete rows
-        and take most of the time, so they are left out if a cell is missing or not ``evidence``.
+        probability, if those in the table are equally likely beforehand. These take most of the
+        time, and are left out if not ``evidence``, or with missing cells, known classes or ids.
     elpd_loo, loo_error
         The log density of each row given the others, summed, which AIC approximates; and its
         standard error over rows.
@@ -82,7 +122,7 @@ def posterior_statistics(
     for count in _counts(n_components):
         prior = FiniteDirichlet(count, _CONCENTRATION)
         model, line = replace(post.stated or post.model, partition_prior=prior), {}
-        if evidence and not missing.any():
+        if evidence and not (missing.any() or table.constraints):
             found = log_evidence(table, model, **run)
             line = {"log_evidence": found.estimate, "evidence_error": found.standard_error}
         fixed = sample(table, model, draws=draws, **run)

@@ -1,7 +1,7 @@
 """Draws of every row's group, through which the doubt about membership reaches a profile."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mapmix.analysis.groups.result import groups_behind
 from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.analysis.profiles.variables import MOST_LEVELS, Variable
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.em.result import BlockMixtureFit
@@ -34,7 +34,7 @@ def probabilities_of(result: Any) -> Floats:
 
 
 def row_weights(data: PreparedTable) -> Floats:
-    """(given row,): how much each counts."""
+    """(given row,): how much each counts. Survey weights have a mean of 1."""
     return np.ones(len(data.used)) if data.row_weights is None else data.row_weights
 
 
@@ -64,6 +64,10 @@ class Memberships:
     @property
     def n_groups(self) -> int:
         return int(self.probabilities.shape[1])
+
+    def among(self, kept: Bools) -> Self:
+        by_row = ("rows", "labels", "certainty", "probabilities", "weights")
+        return replace(self, **{name: getattr(self, name)[kept] for name in by_row})
 
     def draws(self, count: int, rng: np.random.Generator) -> Iterator[Ints]:
         """Rows move between groups together, as they do in the posterior's own draws.
@@ -96,10 +100,10 @@ class Memberships:
             n_bins = np.clip(seen.sum() // (_ROWS_A_BIN * self.n_groups), 2, MOST_LEVELS)
             middles = (other.counts.cumsum() - other.counts / 2) / seen.sum()
             bins = (n_bins * middles).astype(np.int64)[other.codes]
-        labels = self.labels
+        labels, weights = self.labels, self.weights[seen] / self.weights[seen].mean()
         for sweep in range(-_BURN_IN, count):
             counts = np.ones((bins.max() + 1, self.n_groups)) / 2  # Jeffreys's prior
-            np.add.at(counts, (bins[seen], labels[seen]), 1)
+            np.add.at(counts, (bins[seen], labels[seen]), weights)
             q = rng.gamma(counts)
             likelihood = np.where(seen[:, None], (q / q.sum(axis=0))[bins], 1.0)
             labels = _dealt(self.probabilities * likelihood, rng)
@@ -108,6 +112,8 @@ class Memberships:
 
     def bootstrap_weights(self, rng: np.random.Generator) -> Floats:
         """Rubin's Bayesian bootstrap. Rows that must share a cluster are resampled as one."""
+        if self.data.ids is None and (self.weights % 1 == 0).all() and self.weights.max() > 1:
+            return rng.gamma(self.weights)  # counts, whose copies are resampled one by one
         if self.data.ids is None:
             return self.weights * rng.exponential(size=len(self.rows))
         units = np.unique(self.data.ids, return_inverse=True)[1]

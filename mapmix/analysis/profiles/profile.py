@@ -64,7 +64,10 @@ class Profile:
         return [trait(line) for line in chosen.itertuples()]
 
     def _shown(self) -> pd.DataFrame:
-        cells = ["{} ({})".format(*estimate_and_interval(x)) for x in self.table.itertuples()]
+        cells = [
+            f"{x} ({ends})" if ends else x
+            for x, ends in map(estimate_and_interval, self.table.itertuples())
+        ]
         names = [item_name(line) for line in self.table.query("group == 0").itertuples()]
         sizes = [f"{x.rows:,.0f} ({x.share:.0%})" for x in self.sizes.itertuples()]
         grid = np.reshape([*sizes, *cells], (-1, len(sizes)))
@@ -80,7 +83,13 @@ class Profile:
 
 
 def profile(
-    result: Any, frame: Any = None, *, most: int | None = None, level: float = 0.95, seed: Seed = 0
+    result: Any,
+    frame: Any = None,
+    *,
+    most: int | None = None,
+    outliers: bool = False,
+    level: float = 0.95,
+    seed: Seed = 0,
 ) -> Profile:
     """Describe each group: means, medians for skewed amounts, and shares for each level.
 
@@ -93,6 +102,9 @@ def profile(
         booleans, pandas categories and columns of two values get shares, and dates are in years.
     most
         Describe only so many of the columns used, and of the others: those that differ most.
+    outliers
+        Whether they take part. One wild value can make a mean, so by default they count only in
+        the groups' sizes.
 
     Examples
     --------
@@ -102,15 +114,21 @@ def profile(
            [80., 54.]])
     """
     check_level(level)
-    members, rng = Memberships.of(result_of(result)), generator(seed)
+    result, rng = result_of(result), generator(seed)
+    placed = Memberships.of(result)
+    core = ~result.outliers[placed.rows] | outliers
+    core |= ~np.isin(placed.labels, placed.labels[core])  # a group that has nothing else
+    members = placed.among(core)
     used = used_variables(members.data, members.rows)
     more = [] if frame is None else other_variables(frame, members.data, members.rows)
     most = None if most is None else whole_number("most", most)
     chosen = [each for some in (used, more) for each in _most_telling(some, members, most)]
     cells = len(members.rows) * max(len(used[:most]), members.n_groups)
     count = int(np.clip(_CELLS_READ // cells, _FEWEST_DRAWS, _MOST_DRAWS))
-    labels = list(members.draws(count, rng))
-    weights = [members.bootstrap_weights(rng) for _ in range(count)]
+    labels = list(placed.draws(count, rng))
+    weights = [placed.bootstrap_weights(rng) for _ in range(count)]
+    sizes = _sizes(placed, labels, weights, level)
+    labels, weights = [each[core] for each in labels], [each[core] for each in weights]
     lines = []
     for each in chosen:
         draws = labels if each.used else list(members.draws_given(each, count, rng))
@@ -119,7 +137,7 @@ def profile(
     empty = _lines(everyone, members, labels[:1], weights[:1], level, rng)[:0]
     table = pd.concat(lines or [empty], ignore_index=True)
     left_out = tuple(each.name for each in (*used, *more) if each not in chosen)
-    return Profile(table, _sizes(members, labels, weights, level), level, left_out)
+    return Profile(table, sizes, level, left_out)
 
 
 def _most_telling(some: list[Variable], members: Memberships, most: int | None) -> list[Variable]:
@@ -180,8 +198,9 @@ def _lines(
 def _interval(replicates: Floats, estimate: Floats, level: float) -> tuple[Floats, Floats]:
     """A replicate in which a group has no value tells nothing, and counts as the estimate."""
     replicates = np.where(np.isnan(replicates), estimate, replicates)
-    # With these plotting positions a further replicate falls inside at the stated rate.
-    lower, upper = np.quantile(replicates, [(1 - level) / 2, (1 + level) / 2], 0, method="weibull")
+    # A further replicate falls between these two at the stated rate.
+    rank = max(1, int((len(replicates) + 1) * (1 - level) / 2))
+    lower, upper = np.sort(replicates, axis=0)[[rank - 1, -rank]]
     return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
 

@@ -14,11 +14,11 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import as_frame
 from mapmix.data.table import default_names
+from mapmix.data.treatments.kinds import MOST_RATINGS
 
 MEAN, MEDIAN, SHARE = "mean", "median", "share"
 MOST_LEVELS = 20  # the rarer ones are pooled
 OTHER_LEVELS = "(all others)"
-_MOST_RATINGS = 11  # so few values are a scale, on which medians would hide most differences
 _SKEWED = 1.0  # the usual line for a high skewness
 _PILE = 0.2  # of the rows at the least value, where a median may say nothing
 
@@ -69,7 +69,9 @@ class Variable:
 
     @cached_property
     def is_skewed(self) -> bool:
-        if self.is_category or len(self.values) <= _MOST_RATINGS:
+        if (
+            self.is_category or len(self.values) <= MOST_RATINGS
+        ):  # Medians of ratings seldom differ.
             return False
         standard = (self.values - np.average(self.values, weights=self.counts)) / self.spread
         return bool(abs(np.average(standard**3, weights=self.counts)) > _SKEWED)
@@ -151,6 +153,8 @@ def other_variables(X: Any, data: PreparedTable, rows: Ints) -> list[Variable]:
         map(str, frame.columns) if named else (f"other {x}" for x in default_names(frame.shape[1]))
     )
     used = {data.given.columns[j] for j in data.screen.kept}
+    if chosen := data.treatments:  # Dummies are described as the category that they make.
+        used |= {chosen.columns[j] for each in chosen.modelled for j in each.sources}
     return [
         Variable.of(name, frame.iloc[rows, j], used=False)
         for j, name in enumerate(names)

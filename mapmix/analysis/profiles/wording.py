@@ -17,6 +17,8 @@ def estimate_and_interval(line: Any) -> tuple[str, str]:
     if np.isnan(line.estimate):
         return "no value", ""
     estimate, lower, upper = (number(line, x) for x in (line.estimate, line.lower, line.upper))
+    if lower == upper:
+        return estimate, ""
     return estimate, f"{lower.removesuffix('%')} to {upper}"
 
 
@@ -32,8 +34,8 @@ def trait(line: Any) -> str:
 def number(line: Any, value: float) -> str:
     if line.statistic == SHARE:
         return percent(value)
-    # Down to the first digit in doubt, within a third to a hundredth of the column's spread.
-    unit = min(line.upper - line.lower or np.inf, line.sd / 3)
+    # Down to the first digit in doubt, within an eighth to a hundredth of the column's spread.
+    unit = min(line.upper - line.lower or np.inf, line.sd / 8)
     unit = max(unit, line.sd / 100) or abs(value) / 1e5 or 1.0
     decimals = max(0, -int(np.floor(np.log10(unit))))
     if decimals > 6 or abs(value) >= 1e12:

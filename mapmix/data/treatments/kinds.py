@@ -13,7 +13,7 @@ YES_NO, CATEGORY, IGNORE = "yes/no", "category", "ignore"
 KINDS = MEASUREMENT, AMOUNT, PILE, COUNT, PROPORTION, ORDINAL, YES_NO, CATEGORY, IGNORE
 
 ROWS_A_LEVEL = 3  # with fewer on average, values that repeat do so by chance
-_MOST_RATINGS = 11  # as from 0 to 10
+MOST_RATINGS = 11  # as from 0 to 10
 _MOST_UNEVEN = 3.5  # the widest gap over the narrowest; ranks would hide a wider one
 _LEAST_PILE, _LEAST_PILE_SHARE, _PILE_OVER_NEIGHBOURS = 8, 0.05, 3.0
 _MOST_OFF_TREND, _DEVIATIONS_OF_CHANCE = 0.25, 6.0
@@ -37,7 +37,7 @@ def kind_and_scale(x: Floats, asked: str | None, rows_repeat: bool) -> tuple[str
 
 def is_rating(values: Floats, n_rows: int) -> bool:
     """Whether the distinct values are few, and about evenly spaced."""
-    gaps, most = np.diff(values), min(_MOST_RATINGS, n_rows / ROWS_A_LEVEL)
+    gaps, most = np.diff(values), min(MOST_RATINGS, n_rows / ROWS_A_LEVEL)
     return bool(len(values) <= most and gaps.max() <= _MOST_UNEVEN * gaps.min())
 
 
