@@ -15,7 +15,7 @@ _MOST_BRANCHES = 40
 
 
 def tree(result: Any, *, further: int = 3, ax: Axes | None = None) -> Axes:
-    """The tree of groups, each split placed by how closely its sides touch, and marked with its support.
+    """The tree of groups. A split is placed by the contact of its sides, and shows its support.
 
     The reported groups are coloured. The ``further`` likeliest splits inside them are dotted.
     """
