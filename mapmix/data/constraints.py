@@ -32,6 +32,12 @@ class Constraints:
     def n_classes(self) -> int:
         return 0 if self.classes is None else int(self.classes.max()) + 1
 
+    def refuse(self, method: str) -> None:
+        if self:
+            raise ValueError(
+                f"{method} cannot allow for known classes or rows that belong together"
+            )
+
     def take(self, rows: Ints | Bools) -> "Constraints":
         """On some of the rows, with classes and units numbered afresh."""
         units, classes = None if self.units is None else as_labels(self.units[rows]), None

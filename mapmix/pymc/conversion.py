@@ -42,6 +42,7 @@ def to_pymc(X: Any, model: Mixture | Component | None = None, seed: Seed = None)
     [kappa0_standard, sigma0_standard, labels]
     """
     table, model = table_and_model(X, model, allow_missing=False)
+    table.constraints.refuse("a PyMC model")
     latent, rng, n_rows = unfitted(table.values, model), generator(seed), len(table.values)
     pilots = [piloted_chain(latent, chain, _STARTS, True, rng) for chain in range(_STARTS)]
     starts = [pilot.partition.labels for pilot in pilots]

@@ -71,10 +71,7 @@ def log_evidence(
     -220.0
     """
     table, model = table_and_model(X, model, keep_empty_rows=False)
-    if table.constraints:
-        raise ValueError(
-            "the evidence does not allow for known classes or rows that belong together"
-        )
+    table.constraints.refuse("the evidence")
     rng = generator(seed)
     table.refuse(np.isnan(table.values), "missing, and the evidence needs complete rows")
     X, fixed, log_ratio, ratio_error = table.values, model, 0.0, 0.0

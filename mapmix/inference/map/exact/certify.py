@@ -113,8 +113,7 @@ def certify_map(
     unlimited = time_limit is None or time_limit == math.inf
     deadline = Deadline(math.inf if unlimited else arguments.positive("time_limit", time_limit))
     (table, model), rng = table_and_model(X, model, allow_missing=False), generator(seed)
-    if table.constraints:
-        raise ValueError("the proofs do not allow for known classes or rows that belong together")
+    table.constraints.refuse("a proof")
     with deadline:
         chosen, start = _choose(table.values, model, method), None
         if model.component.left_out:
