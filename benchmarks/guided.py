@@ -18,15 +18,19 @@ from benchmarks.harness import report, run_r
 QUIET = {"seed": 0, "n_jobs": 1, "progress": False}
 FOLDS = 3
 # A peer that fails on a table gives nothing, and that table is left out of both means.
+MODELS = """
+models <- setdiff(mclust.options("emModelNames"), if (ncol(X) > 20) c("EVE", "VVE"))  # too slow
+"""
 SSC = """
 y[y < 0] <- NA
-try(give("labels", as.numeric(as.character(MclustSSC(X, y[, 1], verbose = FALSE)$classification))))
+try(give("labels", as.numeric(as.character(MclustSSC(X, y[, 1], modelNames = models,
+  verbose = FALSE)$classification))))
 """
 DA = """
 try({
   labels <- y[, 1]
   for (k in unique(fold)) {
-    fit <- MclustDA(X[fold != k, ], y[fold != k], verbose = FALSE)
+    fit <- MclustDA(X[fold != k, ], y[fold != k], modelNames = models, verbose = FALSE)
     labels[fold == k] <- as.numeric(as.character(predict(fit, X[fold == k, ])$classification))
   }
   give("labels", labels)
@@ -57,7 +61,7 @@ def labelled_tables(data):
 
 
 def peer_labels(code, **inputs):
-    return (run_r("mclust", code, **inputs) or {}).get("labels")
+    return (run_r("mclust", MODELS + code, **inputs) or {}).get("labels")
 
 
 def with_a_tenth_known(X, y):

@@ -7,7 +7,7 @@ import numpy as np
 from mapmix.analysis.groups.cutting import cut_tree
 from mapmix.analysis.groups.pieces import BACKGROUND, cross_table
 from mapmix.analysis.groups.tree import GroupTree
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
 
 LEAST_AGREEMENT = 0.9  # an adjusted Rand index
 _PLAUSIBLE = 0.25  # of the probability of the likeliest number of groups
@@ -52,7 +52,7 @@ class Agreement:
 
 
 def compare_halves(
-    halves: tuple[GroupTree, ...], points: Floats, n_groups: int, asked: bool
+    halves: tuple[GroupTree, ...], points: Floats, n_groups: int, asked: bool, counted: Bools
 ) -> Agreement:
     """Halves that are equally unsure agree, so each is cut as near to n_groups as it can bear."""
     labels, counts = [], []
@@ -62,7 +62,7 @@ def compare_halves(
         nearest = n_groups if asked else plausible[np.abs(plausible - n_groups).argmin()]
         labels.append(cut_tree(tree, points, nearest).labels)
         counts.append(float(n_groups if asked else chances @ chances.index))
-    placed = (labels[0] != BACKGROUND) & (labels[1] != BACKGROUND)
+    placed = counted & (labels[0] != BACKGROUND) & (labels[1] != BACKGROUND)
     return Agreement(adjusted_rand(labels[0][placed], labels[1][placed]), (counts[0], counts[1]))
 
 

@@ -24,6 +24,7 @@ from mapmix.inference.mcmc.posterior import HoldsPosterior, Posterior
 from mapmix.inference.results import result_of
 from mapmix.models.arguments import whole_number
 
+_TOSS_UP = 0.7  # a row's probability of its likeliest group
 _LEAST_KEPT = 0.25  # of a branch's rows; if it is likeliest for fewer, it is no group of its own
 
 
@@ -170,17 +171,20 @@ def find_groups(fit: Any, n_clusters: int | None = None) -> Groups:
     return _groups(fit, source, points, grown(samples), halves, n_clusters)
 
 
+def _may_cross(fit: Posterior | BlockMixtureFit) -> bool:
+    return isinstance(fit, Posterior) and fit.model.component.is_conditional
+
+
 def _tree_of_units(
     fit: Posterior | BlockMixtureFit, points: Floats, floor: Floats, samples: list[Sample]
 ) -> GroupTree:
     """Rows that belong together count as one, at their mean."""
-    may_cross = isinstance(fit, Posterior) and fit.model.component.is_conditional
     units = fit.data.constraints
     samples = [
         Sample(units.of_units(labels, 1), units.of_units(units.averaged(log_density.T)).T, scored)
         for labels, log_density, scored in samples
     ]
-    tree = grow_tree(samples, units.of_units(points), floor, may_cross)
+    tree = grow_tree(samples, units.of_units(points), floor, _may_cross(fit))
     return replace(tree, pieces=units.of_rows(tree.pieces), outliers=units.of_rows(tree.outliers))
 
 
@@ -215,13 +219,16 @@ def _groups(
     if (left_out := fit.data.used & ~np.isin(range(len(probabilities)), fit.data.rows)).any():
         rows = as_fit(fit).new_rows(fit.data.given)[left_out]  # too light to be in the resample
         probabilities[left_out] = _placed(source, cut.pieces, cut.groups, rows)[:, order] @ blending
+    # Where lines cross, a row's group is a toss-up however long the chains run.
+    top = np.nan_to_num(shares.max(axis=1))
+    counted = top >= (min(_TOSS_UP, float(np.median(top))) if _may_cross(fit) else 0)
     return Groups(
         labels=labels_from(probabilities),
         probabilities=probabilities,
         fit=fit,
         tree=tree,
         asked=asked,
-        agreement=compare_halves(halves, points, count, asked) if halves else None,
+        agreement=compare_halves(halves, points, count, asked, counted) if halves else None,
         halves=halves,
         pieces=cut.pieces,
         piece_groups=np.argsort(order)[cut.groups],
