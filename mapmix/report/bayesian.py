@@ -11,6 +11,7 @@ from mapmix.analysis.separability.separation import separability
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.table import Table
 from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.models.families.product import Product
 from mapmix.models.mixture import Mixture
 from mapmix.report.account import Account
 from mapmix.report.boundaries import pair_table
@@ -37,7 +38,7 @@ def _treatments(data: PreparedTable) -> list[Section]:
     rows = [[listed(own, _MOST_NAMES), *treatment] for treatment, own in names.items()]
     caption = (
         "Under “intervals”, a rounded value stands for its range. Boundaries and hyperparameters "
-        "are on these scales; the groups' descriptions are in the table's own units."
+        "are on these scales, as z(column); the groups' descriptions are in the table's own units."
     )
     table = TextTable(["Columns", "Kind", "Treatment"], rows, caption)
     return [Section("How each column was treated", [table])]
@@ -162,18 +163,20 @@ def _chains(account: Account, post: Posterior) -> Section:
 
 def _model(post: Posterior) -> Section:
     component, prior = post.model.component, post.model.partition_prior
-    settings = {field.name: getattr(prior, field.name) for field in fields(prior)}  # type: ignore[arg-type]
+    families = component.parts if isinstance(component, Product) else (component,)
+    settings: list[tuple[Any, dict[str, Any]]] = [(each, each.hyperparameters) for each in families]
+    settings += [(prior, {x.name: getattr(prior, x.name) for x in fields(prior)})]
     rows = [
-        [name.replace("_", " "), _shown(value)]
-        for name, value in (component.hyperparameters | settings).items()
-        if value is not None
+        [f"{type(owner).__name__}: {name}", _shown(value)]
+        for owner, values in settings
+        for name, value in values.items()
+        if value is not None and name != "levels"
     ]
+    caption = "Those that were sampled are at typical values."
     parts: list[Part] = [
-        f"Each cluster has the family {type(component).__name__}, and the partition has the prior "
-        f"{type(prior).__name__}.",
-        TextTable(
-            ["Hyperparameter", "Value"], rows, "Those that were sampled are at typical values."
-        ),
+        f"Each cluster has the family {' times '.join(type(each).__name__ for each in families)}, "
+        f"and the partition has the prior {type(prior).__name__}.",
+        TextTable(["Hyperparameter", "Value"], rows, caption),
     ]
     if blocks := getattr(component, "blocks", None):
         names = (", ".join(post.data.columns[j] for j in block) for block in blocks)

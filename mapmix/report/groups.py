@@ -84,7 +84,8 @@ def _how_sure(account: Account) -> str:
         text = f"{counted(count, noun)} were asked for. {text}"
     rivals = chances.drop(count, errors="ignore").nlargest(3)
     if rivals := [f"{k} ({chance:.0%})" for k, chance in rivals.items() if chance >= 0.02]:
-        text += f"; it could instead be {' or '.join(rivals)}"
+        verb = "it could instead be" if chances.idxmax() == count else "the rows suggest"
+        text += f"; {verb} {' or '.join(rivals)}"
     return f"{placed} {text}."
 
 
@@ -151,12 +152,13 @@ def _differences(account: Account) -> Section:
         chosen = f"the {n_shown} that tell the {noun}s apart best"
         parts.insert(0, f"Of the {len(account.used):,} columns used, these are {chosen}.")
     parts += _profile_tables(account, used.table)
-    caption = f"Each dot is a row, in its {noun}'s colour."
     table = _numbers(account)
     # Dots of ratings would only cover each other.
     table = table.select(
         [j for j, x in enumerate(table.values.T) if len(np.unique(x)) > MOST_RATINGS]
     )
+    caption = f"Bars count the rows, in their {noun}s' colours."
+    caption += " Each dot is a row." * (len(table.columns) > 1)
     if len(table.columns) > _MOST_PAIRED:
         caption += f" These four columns are among those that tell the {noun}s apart best."
     if table.columns:

@@ -104,8 +104,8 @@ def posterior_statistics(
     -------
     log_evidence, evidence_error, probability
         log p(X), which BIC approximates; its Monte Carlo error; and the number's posterior
-        probability, if those in the table are equally likely beforehand. These take most of the
-        time, and are left out if not ``evidence``, or with missing cells, known classes or ids.
+        probability, if those in the table are equally likely beforehand. They take most of the
+        time. Missing cells, known classes, ids or ``evidence=False`` leave them out.
     elpd_loo, loo_error
         The log density of each row given the others, summed, which AIC approximates; and its
         standard error over rows.
@@ -126,7 +126,7 @@ def posterior_statistics(
             found = log_evidence(table, model, **run)
             line = {"log_evidence": found.estimate, "evidence_error": found.standard_error}
         fixed = sample(table, model, draws=draws, **run)
-        terms = log_likelihood(fixed, draws=_LOO_DRAWS)[..., table.used]
+        terms = log_likelihood(fixed, draws=_LOO_DRAWS)[..., table.rows]
         left_out = np.log(terms[..., 0].size) - logsumexp(-terms, axis=(0, 1))
         line |= {"elpd_loo": left_out.sum(), "loo_error": left_out.std() * len(left_out) ** 0.5}
         probabilities = membership(fixed, point_estimate(fixed, max_clusters=count))
