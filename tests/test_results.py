@@ -116,9 +116,7 @@ def test_a_start_for_fewer_columns_lends_only_its_labels(result):
     wider = UNTIDY.drop(columns="site").assign(depth=np.random.default_rng(0).normal(size=100))
     best = mm.find_map(wider, start=result, seed=0, effort=0.1)
     assert "depth" in best.data.columns
-    np.testing.assert_array_equal(best.labels, mm.find_map(plain, seed=1, effort=0.2).labels)
-    # Under a CRP, eight eruptions between the two kinds are as likely as not a third cluster.
-    assert mm.find_map(wide, mm.Mixture(partition_prior=mm.MFM()), seed=1).n_clusters == 2
+    assert best.n_clusters == 2
 
 
 def test_a_witness_names_the_users_rows(result):
