@@ -5,6 +5,7 @@ effective number of rows, and then rounded to whole numbers by systematic sampli
 rows are a self-weighting sample: a heavy row may be in it several times, a light one not at all.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,11 +14,9 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints
 from mapmix.data.prepared import PreparedTable, Resample
-from mapmix.data.reading import Cells, as_frame
-from mapmix.data.reduction import ReducedTable
+from mapmix.data.reading import Cells, UnseenLevelWarning, as_frame, as_table
 from mapmix.data.repeats import design_effect, equal_rows
 from mapmix.data.table import CellError, Table
-from mapmix.data.treatments.choosing import read_columns
 from mapmix.data.weights import read_weighting
 
 Model = TypeVar("Model")
@@ -44,7 +43,7 @@ def prepare_weighted(
     stand_ins = np.full(len(used), -1)
     stand_ins[rows[::-1]] = np.arange(len(rows))[::-1]
     if (left_out := used & (stand_ins < 0)).any():
-        stand_ins[left_out] = _nearest(table.match(X).values[left_out], table.observed)
+        stand_ins[left_out] = _nearest(table.match(given).values[left_out], table.observed)
     resample = Resample(rows, stand_ins[used], weighting.values, weighting.relative)
     return replace(table, given=given, used=used, resample=resample), model
 
@@ -81,13 +80,17 @@ def take_rows(X: Any, rows: Ints) -> Any:
 
 
 def _read_like(table: PreparedTable, X: Any) -> Table:
-    """All of X, coded as the rows that ``table`` was prepared from."""
-    if table.treatments:
-        return table.treatments.whole_table(X)
-    if isinstance(table, ReducedTable):
-        return read_columns(X).table
-    categories = {j: levels for j, levels in enumerate(table.given.levels) if levels}
-    return Cells.of(X).coded(categories)
+    """All of X, coded as the rows that ``table`` was prepared from. Other levels are missing."""
+    with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
+        if table.treatments:
+            return table.treatments.whole_table(X)
+        given, cells = table.given, Cells.of(X)
+        read = sorted({*table.positions, *table.screen.constant, *table.screen.dependent})
+        own = given.select(read)
+        categories = {j: levels for j, levels in enumerate(own.levels) if levels}
+        own = cells.select(read, own.columns).coded(categories, unseen_is_missing=True)
+    own = as_table(own, allow_missing=True)
+    return Table.blank(len(own.values), given.columns).with_columns(read, own)
 
 
 def _nearest(rows: Floats, among: Floats) -> Ints:
