@@ -28,7 +28,7 @@ from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning, sample, sample
 from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate
 from mapmix.models.arguments import positive, whole_number
-from mapmix.models.automatic import table_and_chosen_model
+from mapmix.models.automatic import table_and_chosen_model, with_identifiers_ignored
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture, table_and_model
 from mapmix.models.priors.partition_priors import MFM, PartitionPrior
@@ -254,6 +254,8 @@ def cluster(
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")
     certify = None if certify is None else positive("certify", certify)
+    if weights is not None and (model is None or isinstance(model, PartitionPrior)):
+        kinds = with_identifiers_ignored(X, kinds)
     prepare = partial(_table_and_model, model=model, kinds=kinds)
     table, model = prepare_weighted(prepare, X, weights, counts)
     table = table.constrained(known, together)

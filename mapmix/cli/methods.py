@@ -15,6 +15,7 @@ from mapmix.cli.inputs import as_model_sees, is_category, is_yes_or_no, repeats_
 from mapmix.cli.options import BY_EM, FAMILIES, Method, Model, Prior
 from mapmix.data.reading import Cells, as_table
 from mapmix.data.table import Table
+from mapmix.data.treatments.identifiers import IDENTIFIER
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.models.mixture import Mixture
@@ -72,6 +73,16 @@ def with_roles(
     method: Method, sheet: Sheet, columns: Sequence[str], exclude: Sequence[str]
 ) -> tuple[Method, Sequence[str], Sequence[str]]:
     """With the columns that options name spelt as in the file. A response is always modelled."""
+    if method.counts is not None and not columns:
+        # A histogram's bins run 1, 2, 3, as row numbers do.
+        found = choose_columns(
+            sheet, (), exclude, is_category if method.model == Model.AUTO else None
+        )
+        runs = [name for name, why in found.carried.items() if why == "identifier"]
+        if bins := [
+            name for name in runs if not (IDENTIFIER.fullmatch(name) or sheet.columns[name].is_text)
+        ]:
+            columns = [*found.used, *bins]
     if method.response is not None:
         method = replace(method, response=(response := find_column(method.response, sheet.columns)))
         columns = [*(columns or choose_columns(sheet, (), exclude).used), response]

@@ -15,7 +15,7 @@ import numpy as np
 from mapmix.arrays import Floats, Ints
 from mapmix.data.prepared import PreparedTable, Resample
 from mapmix.data.reading import Cells, UnseenLevelWarning, as_frame, as_table
-from mapmix.data.repeats import design_effect, equal_rows
+from mapmix.data.repeats import design_effect, equal_rows, times_copied
 from mapmix.data.table import CellError, Table
 from mapmix.data.weights import read_weighting
 
@@ -32,7 +32,8 @@ def prepare_weighted(
     X = X.given if isinstance(X, PreparedTable) else X
     weighting = read_weighting(values := as_numbers(X), weights, counts)
     assert weighting.values is not None
-    rows = rows_to_model(values, weighting.values, weighting.relative)
+    relative = weighting.relative or _would_be_lost(values, weighting.values)
+    rows = rows_to_model(values, weighting.values, relative)
     try:
         table, model = prepare(take_rows(X, rows))
     except CellError as error:  # by the user's own row number
@@ -46,6 +47,15 @@ def prepare_weighted(
         stand_ins[left_out] = _nearest(table.match(given).values[left_out], table.observed)
     resample = Resample(rows, stand_ins[used], weighting.values, weighting.relative)
     return replace(table, given=given, used=used, resample=resample), model
+
+
+def _would_be_lost(X: Floats, counts: Floats) -> bool:
+    """Whether the counts carry the table's shape, on rows too finely recorded to tie by rounding.
+
+    The sampler counts such copies once. So these counts must pick the rows, as survey weights do.
+    """
+    X, counts = X[counts > 0], counts[counts > 0]
+    return bool(counts.std() > counts.mean()) and times_copied(X, counts) > 1
 
 
 def as_numbers(X: Any) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any
 from mapmix.data.prepared import PreparedTable, prepare_table
 from mapmix.data.reduction import reduce_if_wide
 from mapmix.data.treatments.choosing import Kinds, choose_treatments, read_columns
+from mapmix.data.treatments.kinds import IGNORE
 from mapmix.data.treatments.plan import Treatments
 from mapmix.models.component import Component
 from mapmix.models.families.categorical_dirichlet import CategoricalDirichlet
@@ -32,6 +33,14 @@ def table_and_chosen_model(
     is_ordinary = treatments.are_plain and not (treatments.levels or treatments.unused)
     model = Mixture(_family(treatments), prior, None if is_ordinary else treatments)
     return table, model.for_table(table.with_all_rows())
+
+
+def with_identifiers_ignored(X: Any, kinds: Kinds) -> Kinds:
+    """A serial number is known by having no repeats, so it must be found before resampling."""
+    if isinstance(kinds, str):
+        return kinds
+    found = [j for j, why in read_columns(X, kinds).unused.items() if why == "identifier"]
+    return {**(kinds or {}), **dict.fromkeys(found, IGNORE)}
 
 
 def _family(treatments: Treatments) -> Component:

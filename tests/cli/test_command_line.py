@@ -337,3 +337,21 @@ def test_a_first_run_from_a_read_only_install(tmp_path):
     assert sorted(install.rglob("*")) == files
     for path in files:
         path.chmod(0o755)
+
+
+@pytest.mark.parametrize("options", [QUICK, "--model blocks --no-report"])
+def test_a_histogram_is_read_with_its_counts(options):
+    counts = np.bincount(np.random.default_rng(0).normal([9, 23] * 200, 2).round().astype(int))
+    pd.DataFrame({"size": np.arange(len(counts)), "n": counts}).to_csv("sizes.csv", index=False)
+    said = run(f"fit sizes.csv --counts n --out out {options}")
+    assert "n (counts)" in said
+    assert pd.read_csv("out/labels.csv").cluster[counts > 0].nunique() == 2
+
+
+def test_survey_weights_are_no_measurement_and_a_bad_one_is_located():
+    frame = FRAME.assign(w=np.linspace(500, 5000, 60))
+    frame.to_csv("data.csv", index=False)
+    assert "w (weights)" in run(f"fit data.csv --weights w --out out {QUICK}")
+    assert adjusted_rand_score(TRUTH, pd.read_csv("out/labels.csv").cluster) == 1
+    frame.assign(w=frame.w.mask(frame.index == 3, -1)).to_csv("data.csv", index=False)
+    assert "line 5" in run(f"fit data.csv --weights w --out other {QUICK}", code=2)

@@ -116,3 +116,18 @@ def test_a_weighted_result_answers_for_every_row_and_is_saved(shift, tmp_path):
 def test_bad_weights_are_refused(fit, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         fit([[0.0], [1], [3], [7]], **arguments)
+
+
+def test_counts_on_finely_recorded_rows_still_shape_the_groups():
+    X = np.random.default_rng(0).uniform([-4, -3], [10, 3], (400, 2))
+    bumps = sum(np.exp(-((X - [centre, 0]) ** 2).sum(axis=1) / 2) for centre in (0, 6))
+    assert mm.cluster(X, counts=1 + (100 * bumps).round(), **QUICK).n_clusters == 2
+
+
+def test_a_serial_number_and_a_rare_level_survive_the_resample():
+    X, labels, rng = three_groups()
+    frame = pd.DataFrame(X, columns=list("abc")).assign(number=range(180))
+    frame["site"] = ["rare", *rng.choice(["north", "south"], 179)]
+    result = mm.cluster(frame, weights=[1e-6, *rng.lognormal(0, 0.7, 179)], **QUICK)
+    assert "number" not in result.data.columns
+    assert adjusted_rand_score(labels, result.labels) == 1
