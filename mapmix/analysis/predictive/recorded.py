@@ -9,6 +9,8 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.prepared import PreparedTable
 from mapmix.models.algebra import cluster_rows
 
+_FEWEST_POINTS, _POINTS_IN_ALL = 4, 16_000  # so that many rows cost little more than a few
+
 
 @dataclass(frozen=True, eq=False)
 class WorkingPoints:
@@ -24,7 +26,10 @@ class WorkingPoints:
     def of(cls, data: PreparedTable, rows: Floats, count: int) -> "WorkingPoints":
         if not (treatments := data.rescaling):
             return cls(rows, np.zeros((1, len(rows))))
-        count = count if any(each.scale.has_ranges for each in treatments.modelled) else 1
+        low, high = (treatments.working(rows, end)[0] for end in (0.25, 0.75))
+        if np.array_equal(low, high, equal_nan=True):
+            count = 1
+        count = min(count, max(_FEWEST_POINTS, _POINTS_IN_ALL // len(rows)))
         strata = np.tile((np.arange(count) + 0.5) / count, (rows.shape[1], 1))
         places = np.random.default_rng(0).permuted(strata, axis=1).T.repeat(len(rows), axis=0)
         points, log_weights = treatments.working(np.tile(rows, (count, 1)), places)
