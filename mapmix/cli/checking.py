@@ -56,7 +56,7 @@ def run_check(
     for clusters, boundary, margin, detail in pairs.rows:
         say()
         say(f"{clusters}: {boundary}" + (f", margin {margin}" if margin else ""))
-        say(detail, "    ")
+        say(str(detail), "    ")
     if pairs.rows:
         say()
         say(pairs.caption)

@@ -253,7 +253,7 @@ def _outliers(account: Account) -> Section:
     typical = frame.groupby(account.labels[frame.index]).transform("median")
     deviations = (frame - typical).abs()
     oddness = (deviations / deviations.mean()).fillna(0).loc[rows]
-    lines = []
+    lines: list[list[str | Cell]] = []
     for row in oddness.max(axis=1).nlargest(_MOST_OUTLIERS).index:
         j = oddness.loc[row].idxmax()
         values = (f"{each[j][row]:,.7g}" for each in (frame, typical))

@@ -242,7 +242,7 @@ def _log_unit(values: Floats) -> float | None:
 def _log_axis(ax: Axes, which: str, values: Floats, unit: float) -> None:
     getattr(ax, f"set_{which}scale")("asinh", linear_width=unit)
     powers = unit * 10.0 ** np.arange(1, np.log10(np.nanmax(values) / unit) + 1e-9)
-    ticks = np.array([0 if np.nanmin(values) < unit else unit, *powers])
+    ticks = [0 if np.nanmin(values) < unit else unit, *powers]
     axis = getattr(ax, f"{which}axis")
     axis.set_major_locator(FixedLocator(ticks[:: max(2, -(-len(ticks) // 3))]))
     thousands = EngFormatter(sep="")

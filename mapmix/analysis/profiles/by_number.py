@@ -50,9 +50,10 @@ def fit_statistics(
     >>> fit_statistics(X, [1, 2], covariance="VVV", blocks="single").BIC.round().tolist()
     [2608.0, 2322.0]
     """
+    options.setdefault("noise", False)
     lines = {}
     for count in _counts(n_components):
-        fit = fit_block_mixture(X, count, **{"noise": False} | options)
+        fit = fit_block_mixture(X, count, **options)
         if not fit.structure:
             raise ValueError("no column varies, so there are no models to compare")
         deviance, size = -2 * fit.log_likelihood, fit.n_parameters
@@ -98,7 +99,7 @@ def posterior_statistics(
     n_jobs: int = -1,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Sample a result's model again with each fixed number of components, as ``fit_statistics`` does.
+    """Sample a result's model again with each fixed number of components.
 
     Returns
     -------
