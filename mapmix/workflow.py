@@ -17,6 +17,7 @@ from mapmix.analysis.separability.separation import separability
 from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.data.labels import NO_CLUSTER, as_labels
 from mapmix.data.prepared import PreparedTable
+from mapmix.data.reduction import ReducedTable
 from mapmix.data.resampling import prepare_weighted
 from mapmix.data.screening import ColumnScreen
 from mapmix.data.table import Table
@@ -259,6 +260,9 @@ def cluster(
     prepare = partial(_table_and_model, model=model, kinds=kinds)
     table, model = prepare_weighted(prepare, X, weights, counts)
     table = table.constrained(known, together)
+    is_noise = isinstance(table, ReducedTable) and not table.projection.n_signals
+    if is_noise and model.partition_prior is PARSIMONIOUS and known is None and not n_clusters:
+        model = replace(model, partition_prior=MFM(m_weights=[1]))  # Any clumps are chance's.
     if n_clusters is not None:
         _check_count(n_clusters, estimate, table)
     if not table.screen.kept:

@@ -24,8 +24,8 @@ from mapmix.data.reading import Cells, as_table
 from mapmix.data.screening import ColumnScreen, varying_columns
 from mapmix.data.table import Table
 
-NEVER_WIDE, ALWAYS_WIDE = 40, 100  # columns; in between, it depends on the rows
-ROWS_PER_COLUMN = 3
+ALWAYS_WIDE = 100  # columns
+ROWS_PER_COLUMN = {20: 1, 40: 3}  # with more columns than the key, fewer rows to each are too few
 FEWEST_AXES, MOST_AXES = 2, 20
 CLEAR_DROP = 1.25  # a ratio of successive variances
 MOST_PRODUCTS = 2e12  # rows x columns x the lesser of the two: a minute's arithmetic
@@ -34,8 +34,8 @@ _SAME_ROW = 1e-5  # a distance between scores, in standard deviations of the fir
 
 
 def is_wide(n_rows: int, n_columns: int) -> bool:
-    few_rows = n_rows < ROWS_PER_COLUMN * n_columns
-    return n_columns > ALWAYS_WIDE or (n_columns > NEVER_WIDE and few_rows)
+    needed = (each * n_columns for least, each in ROWS_PER_COLUMN.items() if n_columns > least)
+    return n_columns > ALWAYS_WIDE or n_rows < max(needed, default=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,7 @@ class Projection:
     axes: Floats  # (column, component), each of unit length
     shrinkage: Floats  # (component,): how much nearer 0 a new row scores than a fitted one
     explained: float  # the share of the variance that the components hold
+    n_signals: int  # how many components, kept or not, are above the noise
 
     def scores(self, values: Floats) -> Floats:
         """NaN for a wholly empty row."""
@@ -81,6 +82,8 @@ class ReducedTable(PreparedTable):
             f"first {len(self.columns)} principal components of the standardised columns, which "
             f"hold {self.projection.explained:.0%} of their variance."
         ]
+        if not self.projection.n_signals:
+            notes.append("No component is larger than independent columns would give by chance.")
         if logged := np.isfinite(self.projection.offsets).sum():
             notes.append(f"Skewed amounts ({logged:,} columns) were put on a log scale first.")
         if constant := len(self.screen.constant):
@@ -113,7 +116,7 @@ class ReducedTable(PreparedTable):
 
     def rows_with_scores(self, scores: Floats, rng: np.random.Generator) -> Floats:
         """New rows in the user's columns, with noise drawn in every other direction."""
-        offsets, centre, scale, axes, shrinkage, explained = astuple(self.projection)
+        offsets, centre, scale, axes, shrinkage, explained, _ = astuple(self.projection)
         noise = np.sqrt(max(1 - explained, 0)) * rng.standard_normal((len(scores), len(axes)))
         cells = centre + scale * (noise + (scores * shrinkage - noise @ axes) @ axes.T)
         logged = np.isfinite(offsets)
@@ -188,7 +191,7 @@ def _principal_components(rows: Floats) -> Projection:
     shrinkage = np.ones(q)
     shrinkage[:n_signals] = _shrinkage(variances[: min(q, n_signals)] / noise, p / (n - 1))
     explained = float(variances[:q].sum() / variances.sum())
-    return Projection(offsets, centre, scale, axes, shrinkage, explained)
+    return Projection(offsets, centre, scale, axes, shrinkage, explained, n_signals)
 
 
 def _log_offsets(rows: Floats) -> Floats:

@@ -82,3 +82,8 @@ def test_em_gives_means_and_samples_in_the_users_columns():
     rows, labels = fit.sample(200, seed=0)
     assert rows.shape == (200, 300)
     assert np.mean(fit.predict(rows) == labels) > 0.98
+
+
+def test_a_few_copied_rows_of_noise_are_one_group():
+    X = np.random.default_rng(0).random((10, 30))
+    assert mm.cluster(X, counts=[1, 2, 3, 4, 3] * 2, **QUICK).n_clusters == 1

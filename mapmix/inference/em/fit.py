@@ -10,7 +10,7 @@ from mapmix.arrays import Seed
 from mapmix.data.labels import as_labels, cluster_names
 from mapmix.data.prepared import PreparedTable, prepare_table
 from mapmix.data.reading import as_table
-from mapmix.data.reduction import reduce_if_wide
+from mapmix.data.reduction import ALWAYS_WIDE, reduce_if_wide
 from mapmix.data.weights import Weighting, read_weighting
 from mapmix.inference.em import settings
 from mapmix.inference.em.problem import EMProblem
@@ -69,7 +69,8 @@ def fit_block_mixture(
         given = as_table(X, allow_missing=True)
         weighting = read_weighting(given.values, weights, counts, sample_weight)
         is_free = isinstance(blocks, str) and blocks == "search" and covariance is None
-        if is_free and (wide := reduce_if_wide(given, weights=weighting.values)):
+        is_slow = len(given.columns) > ALWAYS_WIDE  # Up to there, its diagonal models serve.
+        if is_free and is_slow and (wide := reduce_if_wide(given, weights=weighting.values)):
             found = fit_to(wide.of_scores, weighting)
             return replace(found, data=wide, notes=(*wide.notes, *found.notes))
         return fit_to(prepare_table(given, weights=weighting.values), weighting)
