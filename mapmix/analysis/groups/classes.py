@@ -14,7 +14,7 @@ import pandas as pd
 from mapmix.analysis.groups.agreement import Agreement, adjusted_rand
 from mapmix.analysis.groups.cutting import Cut, cut_tree
 from mapmix.analysis.groups.placing import as_shares, group_probabilities
-from mapmix.analysis.groups.sources import Source
+from mapmix.analysis.groups.sources import SampledClusters, Source
 from mapmix.analysis.groups.tree import GroupTree
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.constraints import UNKNOWN
@@ -43,15 +43,16 @@ class Guide:
 
     def by_halves(self, source: Source, data: PreparedTable, pieces: Ints, rows: Floats) -> Floats:
         """(half of the draws, row, group)"""
-        n_classes, draws = data.constraints.n_classes, list(source.cluster_terms(rows))
+        assert isinstance(source, SampledClusters)
+        n_classes, n_draws = data.constraints.n_classes, len(source.weighed_draws)
+        halves = np.array_split(np.arange(max(n_draws, 2)) % n_draws, 2)
         in_class, nearest = np.zeros((2, 2, len(rows), len(self.numbers)))
-        halves = np.array_split(np.arange(max(len(draws), 2)) % len(draws), 2)
-        for half, positions in enumerate(halves):
-            for labels, terms in (draws[position] for position in positions):
-                owners = data.constraints.class_counts(labels) > 0
-                owned, weight = owners.any(axis=1), 1 / len(positions)
-                in_class[half, :, :n_classes] += weight * as_shares(terms) @ owners
-                nearest[half, :, :n_classes] += weight * as_shares(terms[:, owned]) @ owners[owned]
+        for draw, (labels, terms) in enumerate(source.cluster_terms(rows)):
+            owners = data.constraints.class_counts(labels) > 0
+            owned = owners.any(axis=1)
+            weights = np.array([np.mean(half == draw) for half in halves])[:, None, None]
+            in_class[..., :n_classes] += weights * (as_shares(terms) @ owners)
+            nearest[..., :n_classes] += weights * (as_shares(terms[:, owned]) @ owners[owned])
         nearest += _LEAST_CHANCE
         by_branch = group_probabilities(source, pieces, self.branches, rows)
         by_tree = nearest * (by_branch / (nearest @ self.holds.T) @ self.holds)

@@ -117,6 +117,7 @@ def sample(
         running = _piloted(latent, rngs, tune > 0, n_jobs, progress)
     else:
         labels = as_labels(originals.rows(as_labels(table.to_used_rows(start), len(table.values))))
+        labels = as_labels(latent.constraints.enforced(labels))
         running = [Chain.at(*start_from(latent, labels, each)[:2], each) for each in rngs]
     stride = run_length.first_stride(usual, running[0].period) if draws is None else 1
     store = Store((chains, n_draws // stride, len(latent.X)), running[0].latent.parts, label_budget)

@@ -80,6 +80,25 @@ def test_a_subjects_rows_pool_their_evidence():
         assert pd.Series(labels).groupby(ids).nunique().max() == 1
 
 
+@pytest.mark.parametrize(
+    ("given", "n_groups"),
+    [
+        ({"known": [None] * 120}, 4),
+        ({"known": np.where(FIRST & (BLOB == 3), "one class", None)}, 4),
+        ({"known": pd.Series(BLOB % 2 + 1, dtype="Int64").where(FIRST)}, 2),
+        ({"known": np.where(FIRST, BLOB, -1), "counts": np.arange(120) % 3 + 1}, 4),
+        ({"known": np.where(FIRST, BLOB, -1), "estimate": "vi"}, 4),
+        ({"together": np.where(FIRST, BLOB // 2, np.nan)}, None),
+        ({"together": np.zeros(120)}, 1),
+    ],
+)
+def test_unusual_constraints_are_obeyed(given, n_groups):
+    result = clustered(X, **given)
+    labels, constraints = result.data.to_used_rows(result), result.data.constraints
+    np.testing.assert_array_equal(constraints.enforced(labels), labels)
+    assert n_groups in (result.n_clusters, None)
+
+
 @pytest.mark.slow
 def test_the_command_takes_both_and_predicts_classes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

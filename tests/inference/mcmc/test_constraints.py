@@ -88,7 +88,8 @@ def test_constraints_hold_through_missing_cells_copies_and_further_draws(kind, n
     given = {name: given[name] for name in KINDS[kind]}
     post = mm.sample_more(mm.sample(X, draws=12, tune=8, chains=1, **given, **QUIET), 4, **QUIET)
     best = mm.find_map(X, start=post, seed=1, effort=0.1)
-    for labels in (*post.labels[0, ::5], post.best_visited.labels, best.labels):
+    begun = mm.sample(X, draws=1, tune=0, chains=1, start=np.arange(n_rows) % 7, **given, **QUIET)
+    for labels in (begun.labels[0, 0], *post.labels[0, ::5], post.best_visited.labels, best.labels):
         assert obeys(labels, **given)
     assert best.log_joint >= post.best_visited.log_joint > -np.inf
 
