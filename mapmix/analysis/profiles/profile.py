@@ -5,6 +5,7 @@ interval holds both the doubt about membership and that of having only these row
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,13 @@ import pandas as pd
 
 from mapmix.analysis.partitions.uncertainty import check_level
 from mapmix.analysis.profiles.memberships import Memberships
-from mapmix.analysis.profiles.variables import Variable, other_variables, others, used_variables
+from mapmix.analysis.profiles.variables import (
+    SHARE,
+    Variable,
+    other_variables,
+    others,
+    used_variables,
+)
 from mapmix.analysis.profiles.wording import estimate_and_interval, item_name, trait
 from mapmix.arrays import Floats, Ints, Seed
 from mapmix.inference.results import result_of
@@ -54,14 +61,19 @@ class Profile:
 
     def traits(self, group: int, count: int = 3, *, used: bool = True) -> list[str]:
         """What sets a group apart, strongest first: on the columns used, or else on the others."""
-        own = self.table[(self.table.group == group) & (self.table.used == used)]
-        is_clear = (own.others < own.lower) | (own.upper < own.others)
-        own = own[is_clear & (own.contrast.abs() >= _LEAST_CONTRAST)]
+        own = [line for line in self._telling if line.group == group and line.used == used]
+        return list(map(trait, own[:count]))
+
+    @cached_property
+    def _telling(self) -> list[Any]:
+        """The lines worth a mention, strongest first, at most one a group and column."""
+        lines = self.table
+        is_clear = (lines.others < lines.lower) | (lines.upper < lines.others)
+        lines = lines[is_clear & (lines.contrast.abs() >= _LEAST_CONTRAST)]
         # What a group has says more than what it lacks.
-        lacks = (own.statistic == "share") & (own.contrast < 0)
-        strongest = (own.contrast.abs() * np.where(lacks, 0.5, 1.0)).sort_values(ascending=False)
-        chosen = own.loc[strongest.index].drop_duplicates("column").head(count)
-        return [trait(line) for line in chosen.itertuples()]
+        lacks = (lines.statistic == SHARE) & (lines.contrast < 0)
+        order = np.argsort(-lines.contrast.abs() * np.where(lacks, 0.5, 1.0), kind="stable")
+        return list(lines.iloc[order].drop_duplicates(["group", "column"]).itertuples())
 
     def _shown(self) -> pd.DataFrame:
         cells = [
