@@ -27,12 +27,12 @@ def treat_columns(table: Table, stated: list[str | None]) -> list[Treatment]:
     )
     usable = np.flatnonzero(~np.isnan(working).all(axis=0))
     standard = np.nan_to_num(column_scales(working[:, usable]).standardise(working[:, usable]))
-    for j in usable.tolist():
-        may_be_codes = (
-            stated[j] is None and found[j].kind == kinds.ORDINAL and not (rows[:, j] % 1 > 0).any()
-        )
-        if may_be_codes and kinds.is_unordered(rows[:, j], standard[:, usable != j]):
-            found[j] = _treated(table, j, kinds.CATEGORY, repeats)
+    ratings = [j for j in usable.tolist() if stated[j] is None and found[j].kind == kinds.ORDINAL]
+    whole = [j for j in ratings if not (rows[:, j] % 1 > 0).any()]
+    codes = [j for j in whole if kinds.is_unordered(rows[:, j], standard[:, usable != j])]
+    # Where most are codes, that is how the table was written, and the rest are too.
+    for j in whole if 2 * len(codes) > len(whole) else codes:
+        found[j] = _treated(table, j, kinds.CATEGORY, repeats)
     numbers = np.flatnonzero([not each.is_category for each in found])
     for j in numbers[lost_relations(rows[:, numbers], working[:, numbers])]:
         if stated[j] is None and found[j].kind != kinds.ORDINAL:
