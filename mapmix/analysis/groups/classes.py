@@ -1,8 +1,8 @@
 """Groups where some rows' classes are known. Each class is one group, of however many clusters.
 
 In a draw, a row falls in a cluster as the model says, and has that cluster's class if it has one.
-If not, the tree decides. A branch with no known row is a further group. In any other, the row takes
-one of the branch's classes, as if it had to join a cluster that holds one.
+If not, the tree decides. A branch with no known row may be a further group. In any other, the row
+takes one of the branch's classes, as if it had to join a cluster that holds one.
 """
 
 from dataclasses import dataclass, replace
@@ -14,10 +14,10 @@ import pandas as pd
 from mapmix.analysis.groups.agreement import Agreement, adjusted_rand
 from mapmix.analysis.groups.cutting import Cut, cut_tree
 from mapmix.analysis.groups.placing import as_shares, group_probabilities
-from mapmix.analysis.groups.sources import SampledClusters, Source
+from mapmix.analysis.groups.sources import Source
 from mapmix.analysis.groups.tree import GroupTree
 from mapmix.arrays import Bools, Floats, Ints
-from mapmix.data.constraints import UNKNOWN
+from mapmix.data.constraints import UNKNOWN, Constraints
 from mapmix.data.prepared import PreparedTable
 
 _LEAST_CHANCE = 1e-200  # of a class, so that a branch's classes always have some between them
@@ -29,6 +29,8 @@ class Guide:
 
     Attributes
     ----------
+    owners
+        (draw weighed, cluster): its class, or -1.
     branches
         (piece,): its branch.
     holds
@@ -37,18 +39,18 @@ class Guide:
         (class or further group,): the number under which it is reported.
     """
 
+    owners: Ints
     branches: Ints
     holds: Bools
     numbers: Ints
 
-    def by_halves(self, source: Source, data: PreparedTable, pieces: Ints, rows: Floats) -> Floats:
+    def by_halves(self, source: Source, pieces: Ints, rows: Floats) -> Floats:
         """(half of the draws, row, group)"""
-        assert isinstance(source, SampledClusters)
-        n_classes, n_draws = data.constraints.n_classes, len(source.weighed_draws)
+        n_classes, n_draws = self.owners.max() + 1, len(self.owners)
         halves = np.array_split(np.arange(max(n_draws, 2)) % n_draws, 2)
         in_class, nearest = np.zeros((2, 2, len(rows), len(self.numbers)))
-        for draw, (labels, terms) in enumerate(source.cluster_terms(rows)):
-            owners = data.constraints.class_counts(labels) > 0
+        for draw, (_, terms) in enumerate(source.cluster_terms(rows)):
+            owners = self.owners[draw, : terms.shape[1], None] == np.arange(n_classes)
             owned = owners.any(axis=1)
             weights = np.array([np.mean(half == draw) for half in halves])[:, None, None]
             in_class[..., :n_classes] += weights * (as_shares(terms) @ owners)
@@ -60,12 +62,34 @@ class Guide:
         return np.asarray(shares[..., np.argsort(self.numbers)])
 
 
+def _owners(constraints: Constraints, labels: Ints, shares: Floats) -> Ints:
+    """Each cluster's class. ``shares`` are the known rows' chances of each cluster, classes aside.
+
+    A few odd known rows can claim a whole cluster, and so drive out the many that it suits. So the
+    other rows of a cluster go by the known rows that it would attract. A class keeps its main one.
+    """
+    counts, classes = constraints.class_counts(labels), np.asarray(constraints.classes)
+    attracted = shares.T @ np.eye(constraints.n_classes)[classes[classes != UNKNOWN]]
+    known_share = counts.sum(axis=1, keepdims=True) / np.bincount(labels)[:, None]
+    winners = (known_share * counts + (1 - known_share) * attracted).argmax(axis=1)
+    winners[counts.argmax(axis=0)] = np.arange(constraints.n_classes)
+    return np.where(counts.any(axis=1), winners, UNKNOWN)
+
+
 def n_groups_posterior(tree: GroupTree, data: PreparedTable) -> pd.Series:
-    """A draw has a group for each class, and for each of its branches with no known row."""
-    is_known = data.constraints.class_counts(tree.pieces, tree.n_pieces).any(axis=1)
-    together = tree.together(list(range(tree.n_pieces)))
-    further = np.rint((~(together @ is_known) / together.sum(axis=2)).sum(axis=1))
-    counts = data.constraints.n_classes + further.astype(np.int64)
+    """A draw has a group for each class, and for each branch that lacks a known row not by luck.
+
+    If a share f of rows is known, a branch of n has none with probability (1 - f)^n. That is luck
+    if it times the number of branches that the classes have to spare is 1 or more.
+    """
+    constraints, together = data.constraints, tree.together(list(range(tree.n_pieces)))
+    has_known = together @ constraints.class_counts(tree.pieces, tree.n_pieces).any(axis=1)
+    sizes = together @ np.bincount(constraints.of_units(tree.pieces) + 1)[1:]
+    of_a_branch = 1 / together.sum(axis=2)  # (draw, piece)
+    spare = (has_known * of_a_branch).sum(axis=1, keepdims=True) - constraints.n_classes
+    unknown_share = np.mean(constraints.of_units(np.asarray(constraints.classes)) == UNKNOWN)
+    is_further = ~has_known & (spare * unknown_share**sizes < 1)
+    counts = constraints.n_classes + np.rint((is_further * of_a_branch).sum(axis=1)).astype(int)
     index = pd.RangeIndex(counts.min(), counts.max() + 1, name="groups")
     return pd.Series(np.bincount(counts)[index] / len(counts), index, name="probability")
 
@@ -81,13 +105,18 @@ def guided_groups(
     wanted = (count or int(n_groups_posterior(tree, data).idxmax())) - n_classes
     cut, further = _cut_for(wanted, tree, points, data)
     known = classes != UNKNOWN
+    by_draw = source.cluster_terms(source.rows)
+    found = [_owners(data.constraints, labels, as_shares(x[known])) for labels, x in by_draw]
+    owners = np.array(
+        [np.pad(x, (0, max(map(len, found)) - len(x)), constant_values=UNKNOWN) for x in found]
+    )
     while True:
         holds = data.constraints.class_counts(cut.labels, len(cut.nodes)) > 0
         holds[~holds.any(axis=1)] = True
         holds[further] = False
         holds = np.hstack([holds, np.arange(len(holds))[:, None] == further])
-        guide = Guide(cut.groups, holds, np.arange(holds.shape[1]))
-        halves = guide.by_halves(source, data, cut.pieces, source.rows)
+        guide = Guide(owners, cut.groups, holds, np.arange(holds.shape[1]))
+        halves = guide.by_halves(source, cut.pieces, source.rows)
         halves[:, known] = np.eye(holds.shape[1])[classes[known]]
         sizes = np.bincount(halves.sum(axis=0).argmax(axis=1), minlength=holds.shape[1])
         if sizes.all():

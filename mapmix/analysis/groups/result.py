@@ -124,7 +124,7 @@ class Groups(HoldsPosterior):
         source = source_for(self.fit, for_new_rows=True)
         if self.guide is None:
             return _placed(source, self.pieces, self.piece_groups, rows) @ self.blending
-        shares = self.guide.by_halves(source, self.data, self.pieces, rows).mean(axis=0)
+        shares = self.guide.by_halves(source, self.pieces, rows).mean(axis=0)
         return np.where(np.isnan(rows).all(axis=1, keepdims=True), np.nan, shares)
 
     def predict(self, X: Any) -> Ints:

@@ -59,16 +59,12 @@ class SampledClusters:
         chosen = (half.ravel()[evenly_spaced(half.size, count)] for half in halves if half.size)
         return [self._sample(each) for each in chosen]
 
-    @property
-    def weighed_draws(self) -> Ints:
-        fit = as_fit(self.posterior)
-        affordable = _ROWS_WEIGHED // (fit.n_rows * self._most_clusters)
-        return evenly_spaced(fit.n_draws, int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS)))
-
     def cluster_terms(self, rows: Floats) -> Iterator[tuple[Ints, Floats]]:
         """For some draws: the labels, and log p(row, cluster) for each of these rows."""
         fit = as_fit(self.posterior)
-        for draw in self.weighed_draws:
+        affordable = _ROWS_WEIGHED // (fit.n_rows * self._most_clusters)
+        count = int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))
+        for draw in evenly_spaced(fit.n_draws, count):
             state, labels = fit.state(draw), fit.labels(draw)
             yield labels, _log_terms(state.X, state.model, labels, rows, int(draw))
 
