@@ -45,7 +45,8 @@ def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0
     check_level(level)
     fit, cells = as_fit(result), Cells.of(X)
     data, position = fit.posterior.data, _regression(fit).position
-    needed, names = (own[:position] + own[position + 1 :] for own in (data.positions, data.columns))
+    needed = data.positions[:position] + data.positions[position + 1 :]
+    names = tuple(data.given.columns[j] for j in needed)
     cells = cells.select(find_columns(cells, data.given.columns, needed), names)
     rows = np.insert(as_table(cells.coded({}), allow_missing=True).values, position, np.nan, axis=1)
     common_seed = generator(seed).integers(2**63)

@@ -90,7 +90,7 @@ class Constraints:
 
     def class_counts(self, labels: Ints, n_clusters: int = 0) -> Ints:
         """(cluster, class): the rows known to be of it. Rows labelled -1 are not counted."""
-        counts = np.zeros((max(n_clusters, labels.max() + 1), self.n_classes), np.int64)
+        counts = np.zeros((max(n_clusters, int(labels.max()) + 1), self.n_classes), np.int64)
         if self.classes is not None:
             counted = (self.classes != UNKNOWN) & (labels != NO_CLUSTER)
             np.add.at(counts, (labels[counted], self.classes[counted]), 1)

@@ -259,7 +259,7 @@ def prepare_table(
         as_table(given.select(treatments.screen.kept), allow_missing=allow_missing)
     else:
         given, treatments = as_table(X, model, allow_missing=allow_missing), None
-    by_row = {} if weights is None else {"weights": np.asarray(weights)}
+    by_row: dict[str, Any] = {} if weights is None else {"weights": np.asarray(weights)}
     if isinstance(X, PreparedTable) and not (by_row or treatments) and given.levels == X.levels:
         return X
     n_rows, n_columns = given.values.shape

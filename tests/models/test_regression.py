@@ -94,6 +94,7 @@ def test_missing_responses_and_covariates_are_drawn():
     np.testing.assert_allclose(slopes["mean"], [2, -1], atol=0.15)
 
 
+@pytest.mark.slow
 def test_the_command_fits_and_predicts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     crossing_lines().to_csv("data.csv", index=False)

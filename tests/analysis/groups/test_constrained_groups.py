@@ -80,6 +80,7 @@ def test_a_subjects_rows_pool_their_evidence():
         assert pd.Series(labels).groupby(ids).nunique().max() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "n_groups"),
     [
