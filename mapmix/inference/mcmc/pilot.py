@@ -72,8 +72,10 @@ def pilot_fit(
     latent, labels, _ = find_start(latent, RECIPES, rng)
     if latent.values:
         chain, moves = Chain.at(latent, labels, rng), Moves(split_merges=1)
-        n_draws = int(np.clip(1e6 // X.size, 0, _TYPICAL_OF))
-        if n_draws >= 10:
+        affordable = 1_000_000 // X.size
+        if (n_draws := min(affordable, _TYPICAL_OF)) >= 10:
+            # The pilot's partition may be a peak with little probability, which a chain must leave.
+            chain.advance(moves, min(affordable, 4 * _TYPICAL_OF), chain.period, np.arange(0))
             _, drawn = chain.advance(moves, n_draws, chain.period, np.arange(n_draws))
             model = model.filled_with(typical_of_fewest(drawn.latent, drawn.labels))
         else:

@@ -184,6 +184,12 @@ def test_two_overlapping_gaussians_are_not_taken_for_one(seed):
     assert chance_of_one_cluster(overlapping_pair(seed)) < 0.5
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_learned_variance_is_that_within_the_overlapping_gaussians(seed):
+    model = mm.learn(overlapping_pair(seed), mm.Mixture(partition_prior=mm.MFM(mean_m=2)), seed=1)
+    assert model.component.sigma0[0, 0] < 2  # 1 within each, and 4 over both
+
+
 @pytest.mark.parametrize("shape", [(200, 4), (200, 10), (100, 20)])
 def test_one_gaussian_is_not_taken_for_several(shape):
     assert chance_of_one_cluster(np.random.default_rng(0).normal(size=shape)) > 0.5
