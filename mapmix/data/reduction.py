@@ -140,7 +140,7 @@ def reduce_if_wide(
     is_numeric = np.isin(range(len(given.columns)), numeric)
     varies = is_numeric & varying_columns(given.values[used])
     used &= ~np.isnan(given.values)[:, varies].all(axis=1)
-    if not is_wide(used.sum(), varies.sum()):
+    if not is_wide(int(used.sum()), int(varies.sum())):
         return None
     kept, constant = (tuple(np.flatnonzero(x).tolist()) for x in (varies, is_numeric & ~varies))
     screen = ColumnScreen(kept, constant)

@@ -68,7 +68,7 @@ def fit_block_mixture(
     def fit() -> BlockMixtureFit:
         given = as_table(X, allow_missing=True)
         weighting = read_weighting(given.values, weights, counts, sample_weight)
-        is_free = isinstance(blocks, str) and blocks == "search" and covariance is None
+        is_free = isinstance(blocks, str) and covariance is None
         is_slow = len(given.columns) > ALWAYS_WIDE  # Up to there, its diagonal models serve.
         if is_free and is_slow and (wide := reduce_if_wide(given, weights=weighting.values)):
             found = fit_to(wide.of_scores, weighting)

@@ -191,7 +191,7 @@ class BlockMixtureFit(Result):
             labels[outlying := rng.random(n_rows) < self.noise.share] = NO_CLUSTER
             covariance = self.covariances[0]
             slopes = np.linalg.solve(covariance[np.ix_(kept, kept)], covariance[kept])
-            cells = rng.uniform(*self.noise.box, (outlying.sum(), len(kept)))
+            cells = rng.uniform(self.noise.box[0], self.noise.box[1], (outlying.sum(), len(kept)))
             rows[outlying] = self.means[0] + (cells - self.means[0, kept]) @ slopes
         if isinstance(self.data, ReducedTable):
             rows = self.data.rows_with_scores(rows, rng)

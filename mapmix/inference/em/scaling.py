@@ -80,7 +80,7 @@ def scale_table(
     # A column that others give up to rounding, such as a total, is thin in every cluster. That is
     # no collapse, so its floor stays well below what the whole table shows.
     step = np.where(coarse, step, np.minimum(step, scale * _residual_deviations(values) / 4))
-    variances = cell_variances(values, weights, rows_repeat=weights.mean() >= 2)
+    variances = cell_variances(values, weights, rows_repeat=bool(weights.mean() >= 2))
     if variances is not None:  # Intervals keep those columns from collapsing, with no floor.
         step[variances.any(axis=0)] = 0.0
     floor = Floor((np.maximum(step, FINEST_STEP * spread) / scale) ** 2 / (2 * math.pi), coarse)
