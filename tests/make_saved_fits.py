@@ -44,6 +44,15 @@ def inputs(name, seed=0):
         return untidy(frame)
     if name in ("missing_cells", "sampled_blocks"):
         return untidy(frame)[REALS].drop(index=11)
+    if name in ("groups", "em_groups", "weighted", "em_noise", "guided", "regression"):
+        return frame[REALS]
+    if name == "treated":
+        return frame.assign(spend=np.exp(frame.a), debt=frame.b.clip(lower=0) ** 2).drop(
+            columns="a"
+        )
+    if name == "wide":
+        noise = np.random.default_rng(seed).normal(size=(20, 60))
+        return pd.DataFrame(noise + 4 * (np.arange(20) >= 12)[:, None]).add_prefix("gene")
     return ROWS + seed / 2
 
 
@@ -75,9 +84,29 @@ def results():
     }
 
 
+def results_since_format_two():
+    run, X = {"draws": 20, "tune": 10, "chains": 2, "seed": 1}, inputs("groups")
+    known = np.where(X.index % 8 == 0, np.where(X.index < 24, "low", "high"), None)
+    return {
+        "groups": mm.find_groups(mm.sample(X, **run)),
+        "em_groups": mm.find_groups(mm.fit_block_mixture(X, n_components=2)),
+        "treated": mm.cluster(inputs("treated"), **run),
+        "wide": mm.cluster(inputs("wide"), **run),
+        "weighted": mm.cluster(X, weights=np.linspace(1, 3, len(X)), **run),
+        "em_noise": mm.fit_block_mixture(X, n_components=2, noise=True),
+        "guided": mm.cluster(X, known=known, together=X.index // 2, **run),
+        "regression": mm.cluster(X, mm.Regression(response="c"), **run),
+        "evidence": mm.log_evidence(ROWS, mm.Normal(5, 25, 0.5), particles=50, seed=1),
+    }
+
+
 def prediction(name, result):
     """Numbers that depend on the whole result, and on no random draw."""
     new = inputs(name, seed=1).dropna()
+    if isinstance(result, mm.Evidence):
+        return np.array([result.estimate, result.standard_error])
+    if isinstance(result, mm.Groups):
+        return result.predict_proba(new)
     if hasattr(result, "predict_proba"):
         return np.column_stack([result.predict_proba(new), result.score_samples(new)])
     if isinstance(result, mm.Posterior):
@@ -86,7 +115,7 @@ def prediction(name, result):
 
 
 if __name__ == "__main__":
-    folder, made = FOLDER / f"version_{FORMAT_VERSION}", results()
+    folder, made = FOLDER / f"version_{FORMAT_VERSION}", results() | results_since_format_two()
     folder.mkdir(parents=True, exist_ok=True)
     for name, result in made.items():
         if not (folder / f"{name}.nc").exists():
