@@ -172,3 +172,29 @@ def test_the_journals_table_agrees_with_scikit_learn():
             line.BIC + line.n_parameters * np.log(152 / 24 / 150)
         )
     assert (table.smallest_class[2], table.entropy[2]) == pytest.approx((0.4, 1))
+
+
+def _two_lumps():
+    side = np.arange(60) % 2
+    X = pd.DataFrame({"a": np.random.default_rng(0).normal(size=60) + 12 * side})
+    return X, side, mm.fit_block_mixture(X, 2, seed=0)
+
+
+def test_a_reordered_frame_is_refused_and_a_rescaled_one_is_not():
+    X, side, fit = _two_lumps()
+    with pytest.raises(ValueError, match="not in the order that was fitted"):
+        fit.profile(X.assign(side=side).sort_values("a"))
+    assert fit.profile((2 * X).assign(side=side)).table.column.unique().tolist() == ["a", "side"]
+
+
+def test_bins_and_truths_keep_their_names_and_durations_are_in_days():
+    _, side, fit = _two_lumps()
+    frame = {
+        "bin": pd.cut(side, [-1, 0, 1]),
+        "truth": pd.Categorical(side == 1),
+        "stay": pd.to_timedelta(np.arange(60) + 0.5, unit="D"),
+    }
+    found = fit.profile(pd.DataFrame(frame)).wide()
+    assert found.loc["bin"].index.tolist() == ["(-1, 0]", "(0, 1]"]
+    assert found.loc["truth"].index.tolist() == ["False", "True"]
+    assert sorted(found.loc["stay"].iloc[0]) == pytest.approx([29.5, 30.5])

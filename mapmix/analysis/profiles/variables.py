@@ -20,6 +20,7 @@ MEAN, MEDIAN, SHARE = "mean", "median", "share"
 MOST_LEVELS = 20  # the rarer ones are pooled
 OTHER_LEVELS = "(all others)"
 _SKEWED = 1.0  # the usual line for a high skewness
+_COLUMNS_COMPARED = 20  # enough to show that rows were reordered
 _PILE = 0.2  # of the rows at the least value, where a median may say nothing
 
 
@@ -37,6 +38,8 @@ class Variable:
     def of(cls, name: str, cells: pd.Series, used: bool) -> Self:
         if pd.api.types.is_datetime64_any_dtype(cells):
             cells = cells.dt.year + (cells.dt.day_of_year - 1) / 366
+        elif pd.api.types.is_timedelta64_dtype(cells):
+            cells = cells / pd.Timedelta(days=1)
         elif cells.dtype == object:
             cells = cells.infer_objects()
         if cells.dtype.kind in "iuf":
@@ -87,7 +90,7 @@ class Variable:
         """The level, if any, and the statistic of each line that it has in a profile."""
         centre = [] if self.is_category else [("", MEDIAN if self.is_skewed else MEAN)]
         levels = self.values[self.shown_levels]
-        return centre + [(x if isinstance(x, str) else f"{x:.10g}", SHARE) for x in levels]
+        return centre + [(f"{x:.10g}" if isinstance(x, float) else str(x), SHARE) for x in levels]
 
     def masses(self, labels: Ints, weights: Floats, n_groups: int) -> Floats:
         """(group, value): the weight of the rows."""
@@ -149,9 +152,10 @@ def other_variables(X: Any, data: PreparedTable, rows: Ints) -> list[Variable]:
             "they must be of the same rows, in the same order"
         )
     named = named or isinstance(X, dict)
-    names = (
+    names = list(
         map(str, frame.columns) if named else (f"other {x}" for x in default_names(frame.shape[1]))
     )
+    _check_order(frame, names, data)
     used = {data.given.columns[j] for j in data.screen.kept}
     if chosen := data.treatments:  # Dummies are described as the category that they make.
         used |= {chosen.columns[j] for each in chosen.modelled for j in each.sources}
@@ -160,3 +164,19 @@ def other_variables(X: Any, data: PreparedTable, rows: Ints) -> list[Variable]:
         for j, name in enumerate(names)
         if name not in used
     ]
+
+
+def _check_order(frame: pd.DataFrame, names: list[str], data: PreparedTable) -> None:
+    """The frame may hold the fitted columns in other units, but not their values reordered."""
+    fitted = {data.given.columns[j]: j for j in data.screen.kept[:_COLUMNS_COMPARED]}
+    for j, name in enumerate(names):
+        if name not in fitted or names.count(name) > 1 or data.given.columns.count(name) > 1:
+            continue
+        cells = data.given.select([fitted[name]]).cells()[:, 0]
+        own = frame.iloc[:, j].to_numpy(object, na_value=np.nan)
+        first, second = np.split(pd.factorize(np.concatenate([cells, own]))[0], 2)
+        if (first != second).any() and (np.sort(first) == np.sort(second)).all():
+            raise ValueError(
+                f"the other columns' rows are not in the order that was fitted: {name!r} has the "
+                "same values in another order"
+            )
