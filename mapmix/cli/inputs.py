@@ -21,6 +21,7 @@ from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Sheet, read_sheet
 from mapmix.tables.selection import CLASS, Selection
 
+_ROLES = ("weights", "counts", "known", "together")  # why a column that an option names is carried
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -63,7 +64,7 @@ def other_columns(sheet: Sheet, selection: Selection) -> pd.DataFrame:
     cells = {}
     for name, why in selection.carried.items():
         column = sheet.columns[name]
-        if why not in ("identifier", "date", "earlier result", "empty", "weights", "counts"):
+        if why not in ("identifier", "date", "earlier result", "empty", *_ROLES):
             is_category = column.is_text or why == "class codes"
             cells[name] = column.words() if is_category else column.reading.values
     return pd.DataFrame(cells, index=range(len(sheet.lines)))

@@ -27,6 +27,7 @@ from mapmix.workflow import PARSIMONIOUS, Clustering, cluster
 
 _PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor"}
 WEIGHTINGS = ("weights", "counts")
+_PLAIN_INTEGER = re.compile(r"-?(0|[1-9]\d*)(\.0)?")  # pandas writes 1.0 in a column with blanks
 _EM_OPTIONS = ("covariance", "criterion")
 
 
@@ -159,10 +160,13 @@ def constraints_in(sheet: Sheet, method: Method) -> dict[str, Column]:
 
 
 def _by_row(option: str, column: Column) -> Any:
-    """Ids stay text, so that 007 is not 7, and long ones keep every digit."""
-    if option == "together":
-        return column.words()
-    return as_model_sees(column, as_category=True) if option == "known" else column.numbers()
+    """Ids and classes stay text, so that 007 is not 7, nor 1.10 1.1. Plain integers need not."""
+    if option in WEIGHTINGS:
+        return column.numbers()
+    words = column.words()
+    if option == "known" and all(_PLAIN_INTEGER.fullmatch(word) for word in words if word):
+        return [word and int(word.partition(".")[0]) for word in words]
+    return words
 
 
 def fit_table(

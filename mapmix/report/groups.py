@@ -286,13 +286,13 @@ def _tree(account: Account) -> Section:
 
 
 def _columns(account: Account) -> Section:
-    found, noun = account.profile, account.noun
+    found = account.profile
     others = found.table[~found.table.used]
     reasons = [f"{name} ({why})" for name, why in account.unused.items()]
     reasons += [name for name in others.column.unique() if name not in account.unused]
     parts: list[Part] = ["Every column was used."]
     if reasons:
-        parts = [f"These played no part in finding the {noun}s: {listed(reasons, _MOST_NAMES)}."]
+        parts = [f"Rows were not compared on these: {listed(reasons, _MOST_NAMES)}."]
     if len(others):
         parts += _profile_tables(account, others)
     return Section("Columns that were not used", parts)

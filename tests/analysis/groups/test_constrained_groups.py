@@ -117,3 +117,20 @@ def test_the_command_takes_both_and_predicts_classes(tmp_path, monkeypatch):
     assert mm.load("mapmix-results/fit.nc").data.columns == ("a", "b")
     np.testing.assert_array_equal(pd.read_csv("mapmix-results/labels.csv")["class"], kinds)
     assert pd.read_csv("predictions.csv")["class"].tolist() == ["low", "high"]
+
+
+@pytest.mark.parametrize(
+    ("written", "classes"),
+    [
+        (["01", "1", "1.1", "1.10"], ("01", "1", "1.1", "1.10")),
+        (["10.0", "2.0", "3.0", "-1"], (2, 3, 10)),
+    ],
+)
+def test_the_command_keeps_classes_as_written(tmp_path, monkeypatch, written, classes):
+    monkeypatch.chdir(tmp_path)
+    kind = np.where(FIRST, np.array(written)[BLOB], "")
+    pd.DataFrame(X, columns=["a", "b"]).assign(kind=kind).to_csv("data.csv", index=False)
+    command = "fit data.csv --known kind --draws 20 --chains 2 --no-report"
+    done = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    assert mm.load("mapmix-results/fit.nc").data.classes == classes
