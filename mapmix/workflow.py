@@ -15,6 +15,7 @@ from mapmix.analysis.predictive.prediction import cluster_probabilities, predict
 from mapmix.analysis.separability.results import Separability
 from mapmix.analysis.separability.separation import separability
 from mapmix.arrays import Bools, Floats, Ints, Seed
+from mapmix.data.beside import check_order, refuse_source_columns, source_columns
 from mapmix.data.labels import NO_CLUSTER, as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reduction import ReducedTable
@@ -29,7 +30,7 @@ from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning, sample, sample
 from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate
 from mapmix.models.arguments import positive, whole_number
-from mapmix.models.automatic import table_and_chosen_model, with_identifiers_ignored
+from mapmix.models.automatic import table_and_chosen_model, with_identifiers_ignored, with_ignored
 from mapmix.models.component import Component
 from mapmix.models.mixture import Mixture, as_mixture, table_and_model
 from mapmix.models.priors.partition_priors import MFM, PartitionPrior
@@ -255,8 +256,13 @@ def cluster(
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")
     certify = None if certify is None else positive("certify", certify)
-    if weights is not None and (model is None or isinstance(model, PartitionPrior)):
-        kinds = with_identifiers_ignored(X, kinds)
+    check_order(X, weights=weights, counts=counts, known=known, together=together)
+    if model is None or isinstance(model, PartitionPrior):
+        sources = source_columns(X, weights=weights, counts=counts, known=known, together=together)
+        kinds = with_ignored(X, kinds, sources)
+        kinds = kinds if weights is None else with_identifiers_ignored(X, kinds)
+    else:
+        refuse_source_columns(X, known=known, together=together)
     prepare = partial(_table_and_model, model=model, kinds=kinds)
     table, model = prepare_weighted(prepare, X, weights, counts)
     table = table.constrained(known, together)

@@ -4,6 +4,7 @@ Every kind of number is put on a scale that suits a Gaussian, and keeps its corr
 others. So any table needs one of only three kernels: that of each family, or of their product.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 from mapmix.data.prepared import PreparedTable, prepare_table
@@ -33,6 +34,16 @@ def table_and_chosen_model(
     is_ordinary = treatments.are_plain and not (treatments.levels or treatments.unused)
     model = Mixture(_family(treatments), prior, None if is_ordinary else treatments)
     return table, model.for_table(table.with_all_rows())
+
+
+def with_ignored(X: Any, kinds: Kinds, positions: Collection[int]) -> Kinds:
+    """These columns of a frame are not used, unless ``kinds`` names them."""
+    if not positions:
+        return kinds
+    ignored: dict[str | int, str] = dict.fromkeys(positions, IGNORE)
+    if isinstance(kinds, str):
+        return {j: ignored.get(j, kinds) for j in range(X.shape[1])}
+    return {**ignored, **(kinds or {})}
 
 
 def with_identifiers_ignored(X: Any, kinds: Kinds) -> Kinds:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Floats, Ints, Seed
+from mapmix.data.beside import check_order, refuse_source_columns
 from mapmix.data.constraints import Constraints
 from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
@@ -84,6 +85,8 @@ def find_map(
     ([1, 63, 91], -205.44)
     """
     effort, rng = positive("effort", effort), generator(seed)
+    check_order(X, known=known, together=together)
+    refuse_source_columns(X, known=known, together=together)
     table, model = _table_and_model(X, model, start)
     table = table.constrained(known, together)
     check_classes_fit(model, constraints := table.constraints, len(table.values))

@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 
 from mapmix.arrays import Seed
+from mapmix.data.beside import check_order, refuse_source_columns
 from mapmix.data.labels import as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.inference.mcmc import run_length
@@ -99,6 +100,8 @@ def sample(
     >>> post.labels.shape, post.latent["sigma0"].shape
     ((4, 200, 272), (4, 200, 2))
     """
+    check_order(X, known=known, together=together)
+    refuse_source_columns(X, known=known, together=together)
     table, model = table_and_model(X, model)
     table = table.constrained(known, together)
     check_columns_have_values(table)
