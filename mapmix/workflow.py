@@ -268,7 +268,7 @@ def cluster(
     table = table.constrained(known, together)
     is_noise = isinstance(table, ReducedTable) and not table.projection.n_signals
     if is_noise and model.partition_prior is PARSIMONIOUS and known is None and not n_clusters:
-        model = replace(model, partition_prior=MFM(m_weights=[1]))  # Any clumps are chance's.
+        model = replace(model, partition_prior=MFM(m_weights=(1.0,)))  # Any clumps are chance's.
     if n_clusters is not None:
         _check_count(n_clusters, estimate, table)
     if not table.screen.kept:

@@ -121,7 +121,8 @@ def membership(posterior: Any, estimate: Any = None) -> Floats:
 def modelled_membership(posterior: Any, estimate: Any) -> Floats:
     """``membership`` of the modelled rows. A result with probabilities of its own gives those."""
     if estimate is None and isinstance(result := result_of(posterior), HoldsPosterior):
-        return result.probabilities[on_used_rows(result, np.arange(len(result.probabilities)))]
+        rows = on_used_rows(result, np.arange(len(result.probabilities)))
+        return np.asarray(result.probabilities[rows])
     draws, _, labels = draws_and_estimate(posterior, estimate)
     matches = match_cells(draws, labels)
     probabilities = np.empty((draws.n_rows, matches.shape[1]))

@@ -25,7 +25,8 @@ from mapmix.models.families.gaussian.normal_inverse_wishart import (
     NormalInverseWishart,
     encode_blocks,
 )
-from mapmix.models.families.gaussian.wishart_hyperpriors import WishartHypermodel, summarise
+from mapmix.models.families.gaussian.wishart_hyperpriors import WishartHypermodel
+from mapmix.models.families.gaussian.wishart_steps import summarise
 from mapmix.models.geometry import Curvature, Quadratic
 from mapmix.models.hyperpriors import Hypermodel, Step, Values
 

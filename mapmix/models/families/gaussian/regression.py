@@ -34,7 +34,7 @@ from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra, cluster_rows
 from mapmix.models.component import CANCELLATION, Component, Encoding
 from mapmix.models.families.gaussian import normal_inverse_wishart as wishart
-from mapmix.models.families.gaussian import wishart_hyperpriors as usual
+from mapmix.models.families.gaussian import wishart_steps as usual
 from mapmix.models.families.gaussian.gaussians import Gaussians
 from mapmix.models.families.gaussian.normal_inverse_wishart import (
     JOIN_CONSTANT,
