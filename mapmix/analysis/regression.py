@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from mapmix.analysis.cluster_summaries import cluster_summary
+from mapmix.analysis.groups.result import groups_behind
 from mapmix.analysis.partitions.uncertainty import central_interval, check_level
 from mapmix.analysis.predictive import seating
 from mapmix.analysis.predictive.fitted import Fit, as_fit
-from mapmix.arrays import Floats, Seed
+from mapmix.arrays import Bools, Floats, Seed
 from mapmix.data.matching import find_columns
 from mapmix.data.reading import Cells, as_table
 from mapmix.models.families.gaussian.regression import Lines, Regression
@@ -40,7 +41,8 @@ def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0
     """The posterior predictive mean of each new row's response, and a central interval for it.
 
     A new row's group is unknown, so this averages over the groups' lines. X needs only the
-    covariates, which are matched by name; missing ones are integrated out.
+    covariates, which are matched by name; missing ones are integrated out. One wild response can
+    make a mean, so clusters that are mostly the result's outliers count only in the interval.
     """
     check_level(level)
     fit, cells = as_fit(result), Cells.of(X)
@@ -49,19 +51,26 @@ def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0
     names = tuple(data.given.columns[j] for j in needed)
     cells = cells.select(find_columns(cells, data.given.columns, needed), names)
     rows = np.insert(as_table(cells.coded({}), allow_missing=True).values, position, np.nan, axis=1)
-    common_seed = generator(seed).integers(2**63)
+    common_seed, groups = generator(seed).integers(2**63), groups_behind(result)
+    outliers = groups.outliers[data.rows] if groups else np.zeros(len(data.rows), bool)
     found = [
-        _predicted(fit, rows[first : first + _BATCH], level, np.random.default_rng(common_seed))
-        for first in range(0, len(rows), _BATCH)
+        _predicted(fit, batch, outliers, level, np.random.default_rng(common_seed))
+        for batch in np.split(rows, range(_BATCH, len(rows), _BATCH))
     ]
     index = X.index if isinstance(X, pd.DataFrame) else None
     return pd.DataFrame(np.vstack(found), index, ["mean", "lower", "upper"])
 
 
-def _predicted(fit: Fit, rows: Floats, level: float, rng: np.random.Generator) -> Floats:
+def _predicted(
+    fit: Fit, rows: Floats, outliers: Bools, level: float, rng: np.random.Generator
+) -> Floats:
     means, responses = [], []
     for draw in fit.spread(fit.affordable(None, at_most=500)):
-        weights = seating.draw_weights(fit.prior(draw), np.bincount(fit.labels(draw)), rng)
+        sizes = np.bincount(fit.labels(draw))
+        weights = seating.draw_weights(fit.prior(draw), sizes, rng)
+        wild = np.bincount(fit.labels(draw), outliers) / sizes
+        typical = weights.copy()
+        typical[np.flatnonzero(wild > max(0.5, wild.min()))] = 0
         lines = fit.densities(draw, len(weights), rng)
         assert isinstance(lines, Lines)
         covariates = np.delete(rows, lines.position, axis=1)
@@ -69,7 +78,7 @@ def _predicted(fit: Fit, rows: Floats, level: float, rng: np.random.Generator) -
             covariates = lines.covariates.simulate(np.zeros(len(rows), np.int64), rng, covariates)
         heights = lines.heights(covariates)
         labels = rng.choice(len(weights), (_RESPONSES_A_DRAW, len(rows)), p=weights)
-        means.append(heights @ weights)
+        means.append(heights @ typical / typical.sum())
         responses.append(
             rng.normal(heights[np.arange(len(rows)), labels], lines.deviations[labels])
         )

@@ -87,6 +87,14 @@ def test_the_response_is_predicted_from_the_covariates_alone(result):
     assert found["lower"][2] < -2 < 4 < found["upper"][2]
 
 
+def test_one_wild_response_does_not_move_the_prediction():
+    rng = np.random.default_rng(5)
+    x = rng.uniform(0, 4, 150)
+    X = pd.DataFrame({"x": x, "y": np.append(999, x[1:] + rng.normal(0, 0.5, 149))})
+    found = mm.predict_response(mm.cluster(X, mm.Regression("y"), **QUICK), X[["x"]][:20])
+    np.testing.assert_allclose(found["mean"], x[:20], atol=0.3)
+
+
 def test_missing_responses_and_covariates_are_drawn():
     X = crossing_lines()
     X.iloc[:8, 0] = X.iloc[8:16, 1] = np.nan
