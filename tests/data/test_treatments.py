@@ -78,6 +78,28 @@ def test_codes_are_a_category_if_their_order_means_nothing():
         assert chosen(X).kinds["x0"] == kind
 
 
+@pytest.mark.parametrize("spread", [0.4, 0.7, 1.0])
+def test_two_humps_of_a_few_whole_numbers_keep_their_dip(spread):
+    rng = np.random.default_rng(0)
+    x = rng.normal(rng.choice([2, 7], N), spread).round().clip(0, 10)
+    assert chosen(x).kinds == {"x0": "measurement"}
+
+
+@pytest.mark.parametrize(
+    "counts", [[2, 1, 2, 3, 4, 28, 5, 12, 25, 6, 12], [40, 8, 2, 8, 40], [5, 30, 3, 30, 5]]
+)
+def test_heaps_at_favourite_ratings_are_no_humps(counts):
+    x = np.repeat(np.arange(len(counts)), 20 * np.array(counts))
+    assert chosen(x).kinds == {"x0": "ordinal"}
+
+
+def test_a_few_prices_are_no_postcodes():
+    rng = np.random.default_rng(0)
+    prices, places = [1299, 1499, 1799, 7999, 8499], [2134, 2761, 3058, 6011, 7243]
+    frame = pd.DataFrame({"price": rng.choice(prices, N), "area": rng.choice(places, N)})
+    assert chosen(frame).unused == {1: "identifier"}
+
+
 def test_an_ordered_categorical_is_a_rating_in_its_own_order():
     words = pd.Categorical(["low", "high", "mid"] * 9, ["low", "mid", "high"], ordered=True)
     table = prepared(pd.DataFrame({"risk": words, "x": np.arange(27) ** 0.5}))

@@ -32,5 +32,6 @@ def _are_codes(values: Floats) -> bool:
     in_blocks = counts[0] > 1 and (np.diff(values) >= 0).all()
     has_one_length = 1000 <= distinct[0] < distinct[-1] < 10 ** np.ceil(np.log10(distinct[0] + 1))
     is_sparse = np.ptp(distinct) > 100 * len(distinct) and len(distinct) <= len(values) / 5
-    is_arbitrary = (is_sparse and np.mean(distinct % 5 == 0) <= 0.5) or distinct[0] > 2**53
+    are_prices = np.mean((distinct % 5 == 0) | (distinct % 100 == 99)) > 0.5
+    is_arbitrary = (is_sparse and not are_prices) or distinct[0] > 2**53
     return bool((is_even and (is_run or in_blocks)) or (has_one_length and is_arbitrary))

@@ -15,6 +15,7 @@ KINDS = MEASUREMENT, AMOUNT, PILE, COUNT, PROPORTION, ORDINAL, YES_NO, CATEGORY,
 ROWS_A_LEVEL = 3  # with fewer on average, values that repeat do so by chance
 MOST_RATINGS = 11  # as from 0 to 10
 _MOST_UNEVEN = 3.5  # the widest gap over the narrowest; ranks would hide a wider one
+_HUMP_OVER_DIP, _DEVIATIONS_OF_A_DIP = 3.0, 3.0
 _LEAST_PILE, _LEAST_PILE_SHARE, _PILE_OVER_NEIGHBOURS = 8, 0.05, 3.0
 _MOST_OFF_TREND, _DEVIATIONS_OF_CHANCE = 0.25, 6.0
 
@@ -39,6 +40,22 @@ def is_rating(values: Floats, n_rows: int) -> bool:
     """Whether the distinct values are few, and about evenly spaced."""
     gaps, most = np.diff(values), min(MOST_RATINGS, n_rows / ROWS_A_LEVEL)
     return bool(len(values) <= most and gaps.max() <= _MOST_UNEVEN * gaps.min())
+
+
+def has_humps(x: Floats) -> bool:
+    """Whether a clear dip parts two humps of a rating, which normal scores would make one.
+
+    Heaps are no humps: smoothing levels those at favourite values, and one at an end of the scale
+    may be the tail of one Normal.
+    """
+    values, counts = tally(x[~np.isnan(x)])
+    places = np.round((values - values[0]) / np.diff(values).min()).astype(int)
+    counts = np.convolve(np.bincount(places, counts), [0.25, 0.5, 0.25])[1:-1]
+    inner = counts[1:-1]
+    peaks = np.where((inner >= counts[:-2]) & (inner >= counts[2:]), inner, 0)
+    lower_peak = np.minimum(np.maximum.accumulate(peaks), np.maximum.accumulate(peaks[::-1])[::-1])
+    is_clear = lower_peak - inner > _DEVIATIONS_OF_A_DIP * np.sqrt(lower_peak + inner)
+    return bool((is_clear & (lower_peak >= _HUMP_OVER_DIP * inner)).any())
 
 
 def is_unordered(codes: Floats, others: Floats) -> bool:

@@ -33,6 +33,9 @@ def treat_columns(table: Table, stated: list[str | None]) -> list[Treatment]:
     # Where most are codes, that is how the table was written, and the rest are too.
     for j in whole if 2 * len(codes) > len(whole) else codes:
         found[j] = _treated(table, j, kinds.CATEGORY, repeats)
+    for j in ratings:
+        if not found[j].is_category and kinds.has_humps(table.values[:, j]):
+            found[j] = _treated(table, j, kinds.MEASUREMENT, repeats)
     numbers = np.flatnonzero([not each.is_category for each in found])
     for j in numbers[lost_relations(rows[:, numbers], working[:, numbers])]:
         if stated[j] is None and found[j].kind != kinds.ORDINAL:
