@@ -260,7 +260,8 @@ def cluster(
     if model is None or isinstance(model, PartitionPrior):
         sources = source_columns(X, weights=weights, counts=counts, known=known, together=together)
         kinds = with_ignored(X, kinds, sources)
-        kinds = kinds if weights is None else with_identifiers_ignored(X, kinds)
+        if weights is not None or counts is not None:
+            kinds = with_identifiers_ignored(X, kinds)
     else:
         refuse_source_columns(X, known=known, together=together)
     prepare = partial(_table_and_model, model=model, kinds=kinds)

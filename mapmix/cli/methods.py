@@ -80,6 +80,8 @@ def with_roles(
             sheet, (), exclude, is_category if method.model == Model.AUTO else None
         )
         runs = [name for name, why in found.carried.items() if why == "identifier"]
+        if found.used:  # Beside another axis, each bin comes up again.
+            runs = [name for name in runs if repeats_its_values(sheet.columns[name])]
         if bins := [
             name for name in runs if not (IDENTIFIER.fullmatch(name) or sheet.columns[name].is_text)
         ]:

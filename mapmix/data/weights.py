@@ -86,6 +86,11 @@ def _look_like_counts(X: Floats, whole_numbers: Floats) -> bool:
         return True
     if len(equal_rows(X)[1]) < len(X):
         return False
+    return bool(whole_numbers.min() < SMALL_COUNT or fills_a_grid(X))
+
+
+def fills_a_grid(X: Floats) -> bool:
+    """Whether there are rows enough for most cells of the grid that the columns span."""
     columns = (column[~np.isnan(column)] for column in X.T)
     sides = [np.ptp(cells) / step + 1 for cells in columns if (step := recording_step(cells))]
-    return bool(whole_numbers.min() < SMALL_COUNT or np.log(sides).sum() < np.log(2 * len(X)))
+    return bool(np.log(sides).sum() < np.log(2 * len(X)))

@@ -7,11 +7,21 @@ others. So any table needs one of only three kernels: that of each family, or of
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from mapmix.data.prepared import PreparedTable, prepare_table
+from mapmix.data.reading import Cells
 from mapmix.data.reduction import reduce_if_wide
-from mapmix.data.treatments.choosing import Kinds, choose_treatments, read_columns
+from mapmix.data.resampling import as_numbers
+from mapmix.data.treatments.choosing import (
+    Kinds,
+    choose_treatments,
+    kinds_by_position,
+    read_columns,
+)
 from mapmix.data.treatments.kinds import IGNORE
 from mapmix.data.treatments.plan import Treatments
+from mapmix.data.weights import fills_a_grid
 from mapmix.models.component import Component
 from mapmix.models.families.categorical_dirichlet import CategoricalDirichlet
 from mapmix.models.families.gaussian.normal_inverse_wishart import NormalInverseWishart
@@ -47,10 +57,19 @@ def with_ignored(X: Any, kinds: Kinds, positions: Collection[int]) -> Kinds:
 
 
 def with_identifiers_ignored(X: Any, kinds: Kinds) -> Kinds:
-    """A serial number is known by having no repeats, so it must be found before resampling."""
-    if isinstance(kinds, str):
+    """Serial numbers and names are known by having no repeats, so are found before resampling.
+
+    A histogram has neither, though its bins may run 1, 2, 3 as row numbers do.
+    """
+    values, asked = as_numbers(X), kinds_by_position(kinds, Cells.of(X).columns)
+    ignored = [j for j in asked if asked[j] == IGNORE]
+    if isinstance(kinds, str) or fills_a_grid(np.delete(values, ignored, axis=1)):
         return kinds
-    found = [j for j, why in read_columns(X, kinds).unused.items() if why == "identifier"]
+    found = [
+        j
+        for j, why in read_columns(X, kinds).unused.items()
+        if why == "identifier" or (why == "free text" and np.diff(np.sort(values[:, j])).all())
+    ]
     return {**(kinds or {}), **dict.fromkeys(found, IGNORE)}
 
 

@@ -348,6 +348,11 @@ def test_a_histogram_is_read_with_its_counts(options):
     assert pd.read_csv("out/labels.csv").cluster[counts > 0].nunique() == 2
 
 
+def test_a_serial_number_is_no_bin_of_a_histogram():
+    FRAME.assign(number=range(60), n=1 + np.arange(60) % 3).to_csv("n.csv", index=False)
+    assert "number (identifier)" in run(f"fit n.csv --counts n --out out {QUICK}")
+
+
 def test_survey_weights_are_no_measurement_and_a_bad_one_is_located():
     frame = FRAME.assign(w=np.linspace(500, 5000, 60))
     frame.to_csv("data.csv", index=False)

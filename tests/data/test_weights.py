@@ -131,3 +131,22 @@ def test_a_serial_number_and_a_rare_level_survive_the_resample():
     result = mm.cluster(frame, weights=[1e-6, *rng.lognormal(0, 0.7, 179)], **QUICK)
     assert "number" not in result.data.columns
     assert adjusted_rand_score(labels, result.labels) == 1
+
+
+def test_serial_numbers_and_names_are_not_clustered_with_counts():
+    X, labels, rng = three_groups()
+    frame = pd.DataFrame(X, columns=list("abc")).assign(number=range(180))
+    frame["name"] = [f"site {i}" for i in range(180)]
+    result = mm.cluster(frame.iloc[::2], counts=rng.integers(2, 5, 90), **QUICK)
+    assert result.data.columns == ("a", "b", "c")
+    assert adjusted_rand_score(labels[::2], result.labels) == 1
+
+
+@pytest.mark.parametrize("given", ["weights", "counts"])
+def test_the_bins_of_a_histogram_are_not_row_numbers(given):
+    grid = pd.DataFrame(np.indices((20, 6)).reshape(2, -1).T, columns=["x", "y"])
+    bumps = sum(np.exp(-((grid.x - x) ** 2 + (grid.y - 3) ** 2) / 4) for x in (4, 15))
+    grid["n"] = (10 * bumps).round()
+    for frame in grid, grid[grid.y == 3].drop(columns="y"):
+        result = mm.cluster(frame, **{given: frame["n"]}, **QUICK)
+        assert result.data.columns == tuple(frame.columns[:-1])

@@ -43,7 +43,7 @@ class ReadColumns(NamedTuple):
 def read_columns(X: Any, kinds: Kinds = None) -> ReadColumns:
     """``kinds`` states the kind of some columns, by name or position, or one kind for all."""
     cells, frame = Cells.of(X), as_frame(X)[0]
-    asked = _by_position(kinds, cells.columns)
+    asked = kinds_by_position(kinds, cells.columns)
     types = [None] * len(cells.columns) if frame is None else list(frame.dtypes)
     stated = {j: asked.get(j) or _kind_by_type(cells, j, types[j]) for j in range(len(types))}
     unused = {j: str(why) for j, why in stated.items() if why in _UNUSED}
@@ -74,7 +74,7 @@ def choose_treatments(read: ReadColumns) -> Treatments:
     return Treatments(table.columns, tuple(modelled[j] for j in screen.kept), screen, unused)
 
 
-def _by_position(kinds: Kinds, columns: tuple[str, ...]) -> dict[int, str]:
+def kinds_by_position(kinds: Kinds, columns: tuple[str, ...]) -> dict[int, str]:
     if kinds is None or isinstance(kinds, str):
         kinds = {} if kinds is None else dict.fromkeys(range(len(columns)), kinds)
     if not isinstance(kinds, Mapping):
