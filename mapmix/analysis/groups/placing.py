@@ -7,6 +7,9 @@ divided among them by Bayes' rule, so
 
 where n_ac rows of piece a are in cluster c, and f_a is the density of piece a. A cluster of
 background rows is in no piece, and so passes each of its rows to the nearest.
+
+Where groups overlap, each one's clusters hold a few of the other's rows. That is the doubt itself,
+and dividing those clusters would remove it, so such rows do not count in n_ac.
 """
 
 import numpy as np
@@ -17,6 +20,7 @@ from mapmix.analysis.groups.sources import Source
 from mapmix.arrays import Floats, Ints
 
 _STRAY_COUNT = 1e-3  # added to every n_ac
+_A_FEW = 0.2  # of the cluster's rows, and of the group's
 
 
 def group_probabilities(source: Source, pieces: Ints, groups: Ints, rows: Floats) -> Floats:
@@ -24,11 +28,14 @@ def group_probabilities(source: Source, pieces: Ints, groups: Ints, rows: Floats
     if groups.max() == 0 or len(rows) == 0:
         return np.ones((len(rows), groups.max() + 1))
     densities = as_shares(source.piece_terms(pieces, rows))
-    total = np.zeros_like(densities)
+    total, in_group = np.zeros_like(densities), np.eye(groups.max() + 1)[groups]
     for labels, terms in source.cluster_terms(rows):
-        counts = cross_table(pieces + 1, labels, terms.shape[1])[1:] + _STRAY_COUNT
+        counts = cross_table(pieces + 1, labels, terms.shape[1])[1:]
+        held = in_group.T @ counts  # (group, cluster)
+        crossed = held < _A_FEW * np.minimum(held.sum(axis=0), held.sum(axis=1, keepdims=True))
+        counts = np.where(crossed[groups], 0, counts) + _STRAY_COUNT
         total += as_shares(terms) / (densities @ counts) @ counts.T
-    by_group = (total * densities) @ np.eye(groups.max() + 1)[groups]
+    by_group = (total * densities) @ in_group
     return np.asarray(by_group / by_group.sum(axis=1, keepdims=True))
 
 

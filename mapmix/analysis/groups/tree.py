@@ -21,7 +21,8 @@ from mapmix.analysis.groups.sources import Sample, pooled
 from mapmix.arrays import Bools, Floats, Ints
 
 LEAK_LIMIT = 0.18  # that of two equal Gaussians 2.55 standard deviations apart
-_FEW_ROWS = 40  # a smaller table adds less than a whole row to each leak
+# A smaller table adds less than a whole row to each leak, but enough that a group needs three.
+_FEW_ROWS, _LEAST_ADDED = 40, 0.5
 # Links are scarcer than shared rows, since they must be mutual and most run along a boundary.
 _ROWS_A_LINK = 2.0
 # Contact orders the joins. It leans on links, which a chain that is stuck cannot inflate.
@@ -122,7 +123,7 @@ def grow_tree(
         shared = np.maximum(overlaps.shared(counts[a], counts[b]), linked)
         clusters = [overlaps.clusters_needed(counts[side]) for side in (a, b)]
         allowance = geometry.allowance(first, second, contact, clusters)
-        leaks = (allowance * shared + min(1, len(pieces) / _FEW_ROWS)) / smaller
+        leaks = (allowance * shared + np.clip(len(pieces) / _FEW_ROWS, _LEAST_ADDED, 1)) / smaller
         scores[:, split] = smaller * np.log(LEAK_LIMIT / leaks)
         leak[split] = (first @ contact @ second + ADDED_TO_RANK) / smaller
         members.append(first | second)

@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
@@ -237,3 +238,21 @@ def test_three_populations_are_three_groups(kind):
     result = quick(X)
     assert result.n_clusters == 3
     assert adjusted_rand_score(truth, result.labels) > 0.95
+
+
+def test_probabilities_between_overlapping_gaussians_are_the_true_ones_on_average():
+    rng, gap = np.random.default_rng(2), 3.2
+    X, new = (
+        rng.normal(size=(n, 2)) + [gap, 0] * (np.arange(n) % 2)[:, None] for n in (1500, 3000)
+    )
+    result = mm.cluster(X, n_clusters=2, draws=100, chains=2, seed=1, progress=False)
+    stated = result.predict_proba(new).max(axis=1).mean()
+    true = expit(np.abs(gap * (new[:, 0] - gap / 2))).mean()
+    # The fitted gap has a standard error of about 0.06, which moves this mean by 0.0035.
+    assert stated == pytest.approx(true, abs=0.01)
+
+
+@pytest.mark.parametrize("n_rows", [3, 4, 5])
+def test_a_handful_of_rows_is_one_group(n_rows):
+    X = np.random.default_rng(1).normal(size=(n_rows, 2))
+    assert mm.cluster(X, draws=60, chains=2, seed=1, progress=False).n_clusters == 1
