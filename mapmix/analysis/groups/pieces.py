@@ -80,6 +80,15 @@ def find_pieces(draws: NDArray[Any], start: Ints, log_density: Floats) -> tuple[
     return np.where(background, BACKGROUND, pieces), outliers
 
 
+def telling_rows(pieces: Ints, complete: Bools) -> Bools:
+    """(row,): those on which the pieces are compared. They are the complete ones, if most are.
+
+    A row that lacks the cell which parts two groups moves between them, and is no bridge.
+    """
+    has_enough = np.bincount(pieces + 1, complete)[pieces + 1] >= _FEWEST_ROWS
+    return np.asarray(complete | ~has_enough | (complete.mean() < 0.5))
+
+
 def _fewest(n_rows: int) -> int:
     """A tiny table has no rows to spare."""
     return min(_FEWEST_ROWS, n_rows // 10)

@@ -184,7 +184,8 @@ def _tree_of_units(
         Sample(units.of_units(labels, 1), units.of_units(units.averaged(log_density.T)).T, scored)
         for labels, log_density, scored in samples
     ]
-    tree = grow_tree(samples, units.of_units(points), floor, _may_cross(fit))
+    complete = units.of_units(~np.isnan(fit.data.observed).any(axis=1))
+    tree = grow_tree(samples, units.of_units(points), floor, complete, _may_cross(fit))
     return replace(tree, pieces=units.of_rows(tree.pieces), outliers=units.of_rows(tree.outliers))
 
 

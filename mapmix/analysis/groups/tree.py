@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from mapmix.analysis.groups.geometry import CrossingGeometry, Geometry
-from mapmix.analysis.groups.pieces import BACKGROUND, Overlaps, find_pieces
+from mapmix.analysis.groups.pieces import BACKGROUND, Overlaps, find_pieces, telling_rows
 from mapmix.analysis.groups.sources import Sample, pooled
 from mapmix.arrays import Bools, Floats, Ints
 
@@ -97,14 +97,16 @@ class GroupTree:
 
 
 def grow_tree(
-    samples: list[Sample], points: Floats, floor: Floats, may_cross: bool = False
+    samples: list[Sample], points: Floats, floor: Floats, complete: Bools, may_cross: bool
 ) -> GroupTree:
     draws, log_density, best = pooled(samples)
     pieces, outliers = find_pieces(draws, best, log_density)
     if pieces.max() == 0:
         no_splits = np.empty((0, 2), np.int64), np.empty(0), np.empty((len(draws), 0), bool)
         return GroupTree(pieces, outliers, *no_splits)
-    overlaps, inside = Overlaps.of(pieces, draws), pieces != BACKGROUND
+    telling = telling_rows(pieces, complete)
+    overlaps = Overlaps.of(pieces[telling], draws[:, telling])
+    inside = telling & (pieces != BACKGROUND)
     geometry = (CrossingGeometry if may_cross else Geometry)(points[inside], floor, pieces[inside])
     contact = (
         (1 - _CONTACT_FROM_LINKS) * overlaps.mean_shared

@@ -256,3 +256,10 @@ def test_probabilities_between_overlapping_gaussians_are_the_true_ones_on_averag
 def test_a_handful_of_rows_is_one_group(n_rows):
     X = np.random.default_rng(1).normal(size=(n_rows, 2))
     assert mm.cluster(X, draws=60, chains=2, seed=1, progress=False).n_clusters == 1
+
+
+def test_rows_that_lack_the_telling_cell_are_no_bridge():
+    rng, truth = np.random.default_rng(0), np.arange(300) % 2
+    X = rng.normal(size=(300, 2)) + np.outer(truth, [6, 0])
+    X[rng.random(300) < 0.4, 0] = np.nan
+    assert mm.cluster(X, draws=100, chains=2, seed=1, progress=False).n_clusters == 2
