@@ -43,6 +43,7 @@ from .analysis.separability.results import Separability as Separability
 from .analysis.separability.separation import separability as separability
 from .block_clustering import BlockClustering as BlockClustering
 from .block_clustering import fit_block_mixture as fit_block_mixture
+from .clustering import Clustering as Clustering
 from .data.reading import UnseenLevelWarning as UnseenLevelWarning
 from .estimators.bayesian_clustering import BayesianClustering as BayesianClustering
 from .estimators.block_gaussian_mixture import BlockGaussianMixture as BlockGaussianMixture
@@ -87,5 +88,4 @@ from .report.page import write_report as write_report
 from .storage.netcdf import load as load
 from .storage.netcdf import save as save
 from .tables.selection import read_table as read_table
-from .workflow import Clustering as Clustering
 from .workflow import cluster as cluster

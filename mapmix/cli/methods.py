@@ -13,6 +13,7 @@ import mapmix as mm
 from mapmix.block_clustering import fit_block_mixture
 from mapmix.cli.inputs import as_model_sees, is_category, is_yes_or_no, repeats_its_values
 from mapmix.cli.options import BY_EM, FAMILIES, Method, Model, Prior
+from mapmix.clustering import Clustering
 from mapmix.data.reading import Cells, as_table
 from mapmix.data.table import Table
 from mapmix.data.treatments.identifiers import IDENTIFIER
@@ -23,7 +24,7 @@ from mapmix.models.priors.partition_priors import PartitionPrior
 from mapmix.tables.columns import Column
 from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import Selection, choose_columns, find_column
-from mapmix.workflow import PARSIMONIOUS, Clustering, cluster
+from mapmix.workflow import PARSIMONIOUS, cluster
 
 _PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor"}
 WEIGHTINGS = ("weights", "counts")

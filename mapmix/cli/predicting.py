@@ -18,6 +18,7 @@ from mapmix.cli.labels import class_names, labelled_rows, result_columns
 from mapmix.cli.options import Source
 from mapmix.cli.outputs import PREDICTION, Outputs
 from mapmix.cli.summary import print_summary
+from mapmix.clustering import Clustering
 from mapmix.data.levels import Levels, is_text
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import UnseenLevelWarning
@@ -29,7 +30,6 @@ from mapmix.storage.netcdf import load, read_attributes
 from mapmix.tables.columns import Column
 from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import find_column, fold
-from mapmix.workflow import Clustering
 
 _OTHER_SCALE = 20  # a ratio of sizes past which a column is taken to be in another unit
 
