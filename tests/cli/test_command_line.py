@@ -291,10 +291,12 @@ def test_messages_name_only_the_commands_options(python, command):
 def test_one_limit_on_columns_holds_for_python_and_the_command():
     wide = pd.DataFrame(np.resize(X, (3, 1001))).add_prefix("v")
     wide.to_csv("wide.csv", index=False)
-    assert "the limit is 1,000" in run("fit wide.csv", code=2)
-    for function in (mm.cluster, mm.sample, mm.find_map, mm.fit_block_mixture):
+    assert "the limit is 1,000" in run("fit wide.csv --model niw", code=2)
+    for function in (mm.cluster, mm.sample, mm.find_map):
         with pytest.raises(ValueError, match="the limit is 1,000"):
-            function(wide)
+            function(wide, mm.NormalInverseWishart())
+    with pytest.raises(ValueError, match="the limit is 1,000"):
+        mm.fit_block_mixture(wide, covariance="VVV")
 
 
 def test_another_librarys_notice_is_not_shown(monkeypatch):

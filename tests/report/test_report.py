@@ -33,7 +33,7 @@ def text_of(path):
 
 
 def test_the_page_opens_in_plain_words(bayes, tmp_path):
-    backend = matplotlib.get_backend()
+    before = matplotlib.get_backend(), plt.get_fignums()
     text = text_of(bayes.report(tmp_path / "page.html", extra=EXTRA, title="Members"))
     order = [
         "2 groups in 119 rows",
@@ -50,7 +50,7 @@ def test_the_page_opens_in_plain_words(bayes, tmp_path):
     assert sorted(order, key=text.index) == order
     plain = text[: text.index("For the statistician")]
     assert not re.search(r"MAP|MFM|prior|posterior|chains|[Ss]eparab|\bnan\b", plain)
-    assert (matplotlib.get_backend(), plt.get_fignums()) == (backend, [])
+    assert (matplotlib.get_backend(), plt.get_fignums()) == before
 
 
 def test_em_reports_after_it_is_saved(tmp_path):
