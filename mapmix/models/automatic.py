@@ -65,12 +65,12 @@ def with_identifiers_ignored(X: Any, kinds: Kinds) -> Kinds:
     ignored = [j for j in asked if asked[j] == IGNORE]
     if isinstance(kinds, str) or fills_a_grid(np.delete(values, ignored, axis=1)):
         return kinds
-    found = [
-        j
+    found: dict[str | int, str] = {
+        j: why
         for j, why in read_columns(X, kinds).unused.items()
         if why == "identifier" or (why == "free text" and np.diff(np.sort(values[:, j])).all())
-    ]
-    return {**(kinds or {}), **dict.fromkeys(found, IGNORE)}
+    }
+    return {**(kinds or {}), **found}
 
 
 def _family(treatments: Treatments) -> Component:

@@ -80,7 +80,7 @@ def kinds_by_position(kinds: Kinds, columns: tuple[str, ...]) -> dict[int, str]:
     if not isinstance(kinds, Mapping):
         raise ValueError(f'kinds must be a dict such as {{"age": "measurement"}}, not {kinds!r}')
     for asked in kinds.values():
-        if asked not in kind.KINDS:
+        if asked not in (*kind.KINDS, *_UNUSED):
             raise ValueError(
                 f"{asked!r} is not a kind of column; choose from {', '.join(kind.KINDS)}"
             )
