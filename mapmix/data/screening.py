@@ -76,6 +76,7 @@ def _plainly_independent(pilot: Floats) -> bool:
 
 def _dependent(values: Floats) -> list[int]:
     """Positions of the columns that are affine functions of earlier ones."""
+    values = values[~np.isnan(values).all(axis=1)]
     if not 1 < values.shape[1] < len(values):
         return []
     centre, spread = centre_and_spread(values)

@@ -33,8 +33,8 @@ def group_probabilities(source: Source, pieces: Ints, groups: Ints, rows: Floats
         counts = cross_table(pieces + 1, labels, terms.shape[1])[1:]
         held = in_group.T @ counts  # (group, cluster)
         crossed = held < _A_FEW * np.minimum(held.sum(axis=0), held.sum(axis=1, keepdims=True))
-        counts = np.where(crossed[groups], 0, counts) + _STRAY_COUNT
-        total += as_shares(terms) / (densities @ counts) @ counts.T
+        kept = np.where(crossed[groups], 0, counts) + _STRAY_COUNT
+        total += as_shares(terms) / (densities @ kept) @ kept.T
     by_group = (total * densities) @ in_group
     return np.asarray(by_group / by_group.sum(axis=1, keepdims=True))
 
