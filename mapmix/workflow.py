@@ -95,7 +95,7 @@ def cluster(
     else:
         refuse_source_columns(X, known=known, together=together)
     prepare = partial(_table_and_model, model=model, kinds=kinds)
-    table, model = prepare_weighted(prepare, X, weights, counts)
+    table, model = prepare_weighted(prepare, X, weights, counts, known)
     table = table.constrained(known, together)
     is_noise = isinstance(table, ReducedTable) and not table.projection.n_signals
     if is_noise and model.partition_prior is PARSIMONIOUS and known is None and not n_clusters:

@@ -140,6 +140,18 @@ def read_ids(together: Any, n_rows: int) -> Ints:
     return as_labels(np.where(codes < 0, n_rows + np.arange(n_rows), codes))
 
 
+def shared_classes(classes: Ints, names: tuple[Any, ...], ids: Ints) -> Ints:
+    """One known row gives its class to all that share its id."""
+    of_unit = np.full(ids.max() + 1, UNKNOWN)
+    np.maximum.at(of_unit, ids, classes)
+    for row in np.flatnonzero((classes != UNKNOWN) & (classes != of_unit[ids])):
+        raise ValueError(
+            f"rows that belong together with row {np.argmax(ids == ids[row])} are known to be of "
+            f"two classes, {names[classes[row]]!r} and {names[of_unit[ids[row]]]!r}"
+        )
+    return of_unit[ids]
+
+
 def _one_a_row(argument: str, values: Any, n_rows: int) -> Any:
     import pandas as pd
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapmix.arrays import Bools, Floats, Ints
-from mapmix.data.constraints import UNKNOWN, Constraints, read_classes, read_ids
+from mapmix.data.constraints import UNKNOWN, Constraints, read_classes, read_ids, shared_classes
 from mapmix.data.intervals import recording_step
 from mapmix.data.labels import NO_CLUSTER, Labelled, as_labels, cluster_names
 from mapmix.data.matching import find_columns
@@ -27,6 +27,7 @@ class Resample:
     stand_ins: Ints  # (used row,): its first copy among the modelled rows, or else the nearest
     weights: Floats  # (given row,)
     relative: bool  # whether they are survey weights, and not counts
+    is_known: Bools | None = None  # (given row,): its class is known, and is its stand-in's
 
     @property
     def note(self) -> str:
@@ -150,30 +151,29 @@ class PreparedTable(Table):
         """With a class for some of the given rows, and one id for rows that belong together."""
         if known is None and together is None:
             return self
-        if len(np.unique(self.rows)) < self.used.sum():
+        if together is not None and len(np.unique(self.rows)) < self.used.sum():
             raise ValueError(
-                "known and together cannot go with these weights, under which some rows are not "
-                "drawn into the sample"
+                "together cannot go with these weights, under which some rows are not drawn into "
+                "the sample"
             )
-        ids, classes, names = self.ids, self.known, self.classes
+        # On the given rows, so that a class may come from a row that is otherwise empty.
+        ids, classes = (
+            None if each is None else self.to_all_rows(each, UNKNOWN)
+            for each in (self.ids, self.known)
+        )
+        names = self.classes
         if together is not None:
-            ids = as_labels(self.to_used_rows(read_ids(together, len(self.used))))
-            ids = None if ids.max() + 1 == len(ids) else ids
+            ids = read_ids(together, len(self.used))
         if known is not None:
-            codes, names = read_classes(known, len(self.used))
-            classes = self.to_used_rows(codes)
-            names = tuple(names[code] for code in np.unique(classes[classes != UNKNOWN]))
-            classes = Constraints(classes).take(np.arange(len(classes))).classes
+            classes, names = read_classes(known, len(self.used))
         if ids is not None and classes is not None:
-            held = Constraints(classes).class_counts(ids) > 0
-            for unit in np.flatnonzero(held.sum(axis=1) > 1):
-                a, b, *_ = (names[code] for code in np.flatnonzero(held[unit]))
-                row = self.to_all_rows(ids == unit, False).argmax()
-                raise ValueError(
-                    f"rows that belong together with row {row} are known to be of two classes, "
-                    f"{a!r} and {b!r}"
-                )
-            classes = np.where(held.any(axis=1), held.argmax(axis=1), UNKNOWN)[ids]
+            classes = shared_classes(classes, names, as_labels(ids))
+        if ids is not None:
+            ids = as_labels(ids[self.rows])
+            ids = None if ids.max() + 1 == len(ids) else ids
+        if classes is not None:
+            names = tuple(names[code] for code in np.setdiff1d(classes[self.rows], UNKNOWN))
+            classes = Constraints(classes).take(self.rows).classes
         return replace(self, known=classes, ids=ids, classes=names)
 
     def refuse(self, bad: Bools, reason: str) -> None:

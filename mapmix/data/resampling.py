@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.constraints import UNKNOWN, read_classes
 from mapmix.data.prepared import PreparedTable, Resample
 from mapmix.data.reading import Cells, UnseenLevelWarning, as_frame, as_table
 from mapmix.data.repeats import design_effect, equal_rows, times_copied
@@ -24,7 +25,11 @@ MOST_COPIES = 20_000  # in all, unless the table has more rows; larger totals ar
 
 
 def prepare_weighted(
-    prepare: Callable[[Any], tuple[PreparedTable, Model]], X: Any, weights: Any, counts: Any
+    prepare: Callable[[Any], tuple[PreparedTable, Model]],
+    X: Any,
+    weights: Any,
+    counts: Any,
+    known: Any = None,
 ) -> tuple[PreparedTable, Model]:
     """``prepare(X)``, but with the resample as the modelled rows if there are weights or counts."""
     if weights is None and counts is None:
@@ -33,7 +38,11 @@ def prepare_weighted(
     weighting = read_weighting(values := as_numbers(X), weights, counts)
     assert weighting.values is not None
     relative = weighting.relative or _would_be_lost(values, weighting.values)
+    classes = (
+        np.full(len(values), UNKNOWN) if known is None else read_classes(known, len(values))[0]
+    )
     rows = rows_to_model(values, weighting.values, relative)
+    rows = _with_every_class(rows, classes, weighting.values, ~np.isnan(values).all(axis=1))
     try:
         table, model = prepare(take_rows(X, rows))
     except CellError as error:  # by the user's own row number
@@ -43,10 +52,26 @@ def prepare_weighted(
     used[rows] = True
     stand_ins = np.full(len(used), -1)
     stand_ins[rows[::-1]] = np.arange(len(rows))[::-1]
-    if (left_out := used & (stand_ins < 0)).any():
-        stand_ins[left_out] = _nearest(table.match(given).values[left_out], table.observed)
+    is_known = np.isin(classes, classes[rows]) & (classes != UNKNOWN)
+    classes, left_out = np.where(is_known, classes, UNKNOWN), used & (stand_ins < 0)
+    for each in np.unique(classes[left_out]):  # A known row's stand-in is of its own class.
+        own = left_out & (classes == each)
+        among = np.flatnonzero((classes[rows] == each) | (each == UNKNOWN))
+        stand_ins[own] = among[_nearest(table.match(given).values[own], table.observed[among])]
     resample = Resample(rows, stand_ins[used], weighting.values, weighting.relative)
+    resample = resample if known is None else replace(resample, is_known=is_known)
     return replace(table, given=given, used=used, resample=resample), model
+
+
+def _with_every_class(rows: Ints, classes: Ints, weights: Floats, has_values: Bools) -> Ints:
+    """A class that is too light to be drawn is there by its heaviest row."""
+    classes = np.where(has_values, classes, UNKNOWN)
+    absent = np.setdiff1d(classes, [UNKNOWN, *classes[rows]])
+    heaviest = [np.where(classes == each, weights, -1).argmax() for each in absent]
+    rows = np.sort(np.append(rows, heaviest).astype(np.int64))
+    # Labels of the modelled rows are told from those of the given rows by their number.
+    copies = np.flatnonzero(np.diff(rows) == 0)
+    return np.delete(rows, copies[:1]) if len(rows) == len(classes) else rows
 
 
 def _would_be_lost(X: Floats, counts: Floats) -> bool:

@@ -44,8 +44,11 @@ class Guide:
     holds: Bools
     numbers: Ints
 
-    def by_halves(self, source: Source, pieces: Ints, rows: Floats) -> Floats:
-        """(half of the draws, row, group)"""
+    def by_halves(self, source: Source, pieces: Ints, rows: Floats, asked: bool) -> Floats:
+        """(half of the draws, row, group)
+
+        If the number was ``asked`` for, a further group keeps its rows even from a class's cluster.
+        """
         n_classes, n_draws = self.owners.max() + 1, len(self.owners)
         halves = np.array_split(np.arange(max(n_draws, 2)) % n_draws, 2)
         in_class, nearest = np.zeros((2, 2, len(rows), len(self.numbers)))
@@ -59,7 +62,19 @@ class Guide:
         by_branch = group_probabilities(source, pieces, self.branches, rows)
         by_tree = nearest * (by_branch / (nearest @ self.holds.T) @ self.holds)
         shares = in_class + np.maximum(1 - in_class.sum(axis=2, keepdims=True), 0) * by_tree
+        if asked:
+            further, known = by_tree[..., n_classes:], shares[..., :n_classes] + _LEAST_CHANCE
+            left = np.maximum(1 - further.sum(axis=2, keepdims=True), 0)
+            shares = np.dstack([left * known / known.sum(axis=2, keepdims=True), further])
         return np.asarray(shares[..., np.argsort(self.numbers)])
+
+
+def classes_of_clusters(source: Source, data: PreparedTable) -> Ints:
+    """(draw weighed, cluster), as a guide's ``owners``."""
+    known, by_draw = data.known != UNKNOWN, source.cluster_terms(source.rows)
+    found = [_owners(data.constraints, labels, as_shares(x[known])) for labels, x in by_draw]
+    most = max(map(len, found))
+    return np.array([np.pad(x, (0, most - len(x)), constant_values=UNKNOWN) for x in found])
 
 
 def _owners(constraints: Constraints, labels: Ints, shares: Floats) -> Ints:
@@ -105,18 +120,14 @@ def guided_groups(
     wanted = (count or int(n_groups_posterior(tree, data).idxmax())) - n_classes
     cut, further = _cut_for(wanted, tree, points, data)
     known = classes != UNKNOWN
-    by_draw = source.cluster_terms(source.rows)
-    found = [_owners(data.constraints, labels, as_shares(x[known])) for labels, x in by_draw]
-    owners = np.array(
-        [np.pad(x, (0, max(map(len, found)) - len(x)), constant_values=UNKNOWN) for x in found]
-    )
+    owners = classes_of_clusters(source, data)
     while True:
         holds = data.constraints.class_counts(cut.labels, len(cut.nodes)) > 0
         holds[~holds.any(axis=1)] = True
         holds[further] = False
         holds = np.hstack([holds, np.arange(len(holds))[:, None] == further])
         guide = Guide(owners, cut.groups, holds, np.arange(holds.shape[1]))
-        halves = guide.by_halves(source, cut.pieces, source.rows)
+        halves = guide.by_halves(source, cut.pieces, source.rows, count is not None)
         halves[:, known] = np.eye(holds.shape[1])[classes[known]]
         sizes = np.bincount(halves.sum(axis=0).argmax(axis=1), minlength=holds.shape[1])
         if sizes.all():
@@ -133,15 +144,24 @@ def guided_groups(
 
 
 def _cut_for(wanted: int, tree: GroupTree, points: Floats, data: PreparedTable) -> tuple[Cut, Ints]:
-    """The likeliest cut, or a finer one if that has too few branches without a known row."""
-    never_halved = np.flatnonzero(data.constraints.class_counts(tree.pieces).any(axis=1)).tolist()
-    for count in range(tree.likeliest_count, tree.n_pieces + wanted + 1):
-        cut = cut_tree(tree, points, count, never_halved)
-        free = np.flatnonzero(~data.constraints.class_counts(cut.labels).any(axis=1))
-        if len(free) >= wanted:
-            break
-    sizes = np.bincount(cut.labels + 1)[1:]
-    return cut, free[np.argsort(-sizes[free], kind="stable")[:wanted]]
+    """The likeliest cut, or a finer one if that has too few branches for the further groups.
+
+    These are branches with no known row, if the tree has so many. If not, any will do that holds
+    other rows too and is no class's main one. Its known rows keep their classes all the same.
+    """
+    class_counts, unknown = data.constraints.class_counts, data.known == UNKNOWN
+    with_known = np.flatnonzero(class_counts(tree.pieces).any(axis=1)).tolist()
+    for is_strict in (True, False):
+        most = tree.n_pieces + wanted + data.constraints.n_classes * (not is_strict)
+        for count in range(tree.likeliest_count, most + 1):
+            cut = cut_tree(tree, points, count, with_known if is_strict else ())
+            held, sizes = class_counts(cut.labels), np.bincount(cut.labels + 1, unknown)[1:]
+            is_main = (held.argmax(axis=0) == np.arange(len(held))[:, None]) & (held > 0)
+            free = np.flatnonzero(~(held if is_strict else is_main).any(axis=1) & (sizes > 0))
+            free = free[np.lexsort((-sizes[free], held[free].sum(axis=1) / sizes[free]))]
+            if len(free) >= wanted:
+                return cut, free[:wanted]
+    return cut, free
 
 
 def _numbers(classes: tuple[Any, ...], sizes: Ints) -> Ints:

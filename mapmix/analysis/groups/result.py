@@ -1,24 +1,29 @@
 """The groups of a fit: their labels, their probabilities, and the probability of their number."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from mapmix.analysis.groups.agreement import Agreement, compare_halves
-from mapmix.analysis.groups.classes import Guide, guided_groups, n_groups_posterior
+from mapmix.analysis.groups.classes import (
+    Guide,
+    classes_of_clusters,
+    guided_groups,
+    n_groups_posterior,
+)
 from mapmix.analysis.groups.cutting import Cut, cut_tree
 from mapmix.analysis.groups.geometry import standard_points
 from mapmix.analysis.groups.pieces import cross_table
 from mapmix.analysis.groups.placing import group_probabilities
-from mapmix.analysis.groups.sources import Sample, Source, source_for
+from mapmix.analysis.groups.sources import SampledSubjects, Source, source_for
 from mapmix.analysis.groups.tree import GroupTree, grow_tree
 from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
+from mapmix.data.resampling import take_rows
 from mapmix.inference.em.result import BlockMixtureFit, labels_from
 from mapmix.inference.mcmc.posterior import HoldsPosterior, Posterior
 from mapmix.inference.results import result_of
@@ -124,7 +129,7 @@ class Groups(HoldsPosterior):
         source = source_for(self.fit, for_new_rows=True)
         if self.guide is None:
             return _placed(source, self.pieces, self.piece_groups, rows) @ self.blending
-        shares = self.guide.by_halves(source, self.pieces, rows).mean(axis=0)
+        shares = self.guide.by_halves(source, self.pieces, rows, self.asked).mean(axis=0)
         return np.where(np.isnan(rows).all(axis=1, keepdims=True), np.nan, shares)
 
     def predict(self, X: Any) -> Ints:
@@ -165,28 +170,27 @@ def find_groups(fit: Any, n_clusters: int | None = None) -> Groups:
     elif np.isnan(fit.data.observed).all():
         raise ValueError("this fit was saved without its rows, so fit again to find its groups")
     source = source_for(fit)
-    samples, (points, floor) = source.halves(), standard_points(source.features)
-    grown = partial(_tree_of_units, fit, points, floor)
-    halves = tuple(grown([each]) for each in samples if len(samples) > 1)
-    return _groups(fit, source, points, grown(samples), halves, n_clusters)
+    tree, *halves = _trees(fit)
+    points = standard_points(source.features)[0]
+    return _groups(fit, source, points, tree, tuple(halves), n_clusters)
 
 
 def _may_cross(fit: Posterior | BlockMixtureFit) -> bool:
     return isinstance(fit, Posterior) and fit.model.component.is_conditional
 
 
-def _tree_of_units(
-    fit: Posterior | BlockMixtureFit, points: Floats, floor: Floats, samples: list[Sample]
-) -> GroupTree:
-    """Rows that belong together count as one, at their mean."""
-    units = fit.data.constraints
-    samples = [
-        Sample(units.of_units(labels, 1), units.of_units(units.averaged(log_density.T)).T, scored)
-        for labels, log_density, scored in samples
-    ]
-    complete = units.of_units(~np.isnan(fit.data.observed).any(axis=1))
-    tree = grow_tree(samples, units.of_units(points), floor, complete, _may_cross(fit))
-    return replace(tree, pieces=units.of_rows(tree.pieces), outliers=units.of_rows(tree.outliers))
+def _trees(fit: Posterior | BlockMixtureFit) -> list[GroupTree]:
+    """That of all the draws, and then that of each half of them."""
+    if isinstance(source := source_for(fit), SampledSubjects):
+        spread = source.units.of_rows
+        return [
+            replace(tree, pieces=spread(tree.pieces), outliers=spread(tree.outliers))
+            for tree in _trees(source.subjects.posterior)
+        ]
+    samples, (points, floor) = source.halves(), standard_points(source.features)
+    complete = ~np.isnan(fit.data.observed).any(axis=1)
+    parts = [samples, *([each] for each in samples if len(samples) > 1)]
+    return [grow_tree(each, points, floor, complete, _may_cross(fit)) for each in parts]
 
 
 def _groups(
@@ -203,10 +207,12 @@ def _groups(
         guide, pieces, shares, agreement = guided_groups(
             source, fit.data, tree, points, count if asked else None
         )
+        if isinstance(source, SampledSubjects):  # New rows meet the clusters of rows.
+            guide = replace(guide, owners=classes_of_clusters(source_for(fit, True), fit.data))
         owners = cross_table(pieces + 1, labels_from(shares))[1:].argmax(axis=1)
         shares, unblended = fit.data.to_all_rows(shares), np.eye(shares.shape[1])
         details = fit, tree, asked, agreement, halves, pieces, owners, unblended, guide
-        return Groups(labels_from(shares), shares, *details)
+        return _with_rows_left_out(Groups(labels_from(shares), shares, *details))
     cut, shares = _real_groups(source, tree, points, count, asked)
     count, blending = shares.shape[1], np.eye(shares.shape[1])
     if not asked:
@@ -217,13 +223,10 @@ def _groups(
     order = np.lexsort((holds.argmax(axis=0), -holds.sum(axis=0)))  # equal sizes by first row
     blending = blending[np.ix_(order, order)]
     probabilities = fit.data.to_all_rows(shares[:, order] @ blending)
-    if (left_out := fit.data.used & ~np.isin(range(len(probabilities)), fit.data.rows)).any():
-        rows = as_fit(fit).new_rows(fit.data.given)[left_out]  # too light to be in the resample
-        probabilities[left_out] = _placed(source, cut.pieces, cut.groups, rows)[:, order] @ blending
     # Where lines cross, a row's group is a toss-up however long the chains run.
     top = np.nan_to_num(shares.max(axis=1))
     counted = top >= (min(_TOSS_UP, float(np.median(top))) if _may_cross(fit) else 0)
-    return Groups(
+    groups = Groups(
         labels=labels_from(probabilities),
         probabilities=probabilities,
         fit=fit,
@@ -235,6 +238,19 @@ def _groups(
         piece_groups=np.argsort(order)[cut.groups],
         blending=blending,
     )
+    return _with_rows_left_out(groups)
+
+
+def _with_rows_left_out(groups: Groups) -> Groups:
+    """Rows too light to be resampled are placed as new ones are, unless their class is known."""
+    data, probabilities = groups.data, groups.probabilities.copy()
+    left_out = data.used & ~np.isin(range(len(data.used)), data.rows)
+    if data.resample and data.resample.is_known is not None:
+        left_out &= ~data.resample.is_known
+    if not len(rows := np.flatnonzero(left_out)):
+        return groups
+    probabilities[rows] = groups.predict_proba(take_rows(data.given, rows))
+    return replace(groups, labels=labels_from(probabilities), probabilities=probabilities)
 
 
 def _real_groups(

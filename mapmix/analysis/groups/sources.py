@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from mapmix.analysis.groups.subjects import posterior_of_subjects
 from mapmix.analysis.partitions.draws import evenly_spaced
 from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.analysis.predictive.prediction import leave_one_out_terms
 from mapmix.arrays import Floats, Ints
+from mapmix.data.constraints import Constraints
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.inference.state.clusters import UNASSIGNED
@@ -88,29 +90,26 @@ class SampledClusters:
 
 
 @dataclass(frozen=True, eq=False)
-class SampledUnits(SampledClusters):
-    """Where rows belong together, each fitted row is placed by all the rows of its unit."""
+class SampledSubjects:
+    """Where rows belong together, each fitted row stands for its subject's summary."""
 
-    @cached_property
+    subjects: SampledClusters
+    units: Constraints
+
+    @property
     def features(self) -> Floats:
-        data = self.posterior.data
-        return data.constraints.averaged(self.posterior.model.component.features(data.values))
+        return self.units.of_rows(self.subjects.features)
 
     @property
     def rows(self) -> Floats:
-        return self.posterior.data.values
+        return self.units.of_rows(self.subjects.rows)
 
     def cluster_terms(self, rows: Floats) -> Iterator[tuple[Ints, Floats]]:
-        for labels, terms in super().cluster_terms(rows):
-            n_units = np.bincount(self.posterior.data.constraints.of_units(labels))
-            yield labels, self._summed(terms - np.log(np.bincount(labels))) + np.log(n_units)
+        for labels, terms in self.subjects.cluster_terms(rows):
+            yield self.units.of_rows(labels), terms
 
     def piece_terms(self, pieces: Ints, rows: Floats) -> Floats:
-        return self._summed(super().piece_terms(pieces, rows))
-
-    def _summed(self, terms: Floats) -> Floats:
-        constraints = self.posterior.data.constraints
-        return constraints.of_rows(constraints.totals(terms))
+        return self.subjects.piece_terms(self.units.of_units(pieces), rows)
 
 
 def _log_terms(X: Floats, model: Mixture, labels: Ints, rows: Floats, seed: int) -> Floats:
@@ -172,12 +171,12 @@ class FittedClusters:
             return Gaussians(means, np.linalg.cholesky(covariances)).log_density(rows)
 
 
-Source = SampledClusters | FittedClusters
+Source = SampledClusters | SampledSubjects | FittedClusters
 
 
 def source_for(fit: Posterior | BlockMixtureFit, for_new_rows: bool = False) -> Source:
     if isinstance(fit, Posterior) and fit.data.ids is not None and not for_new_rows:
-        return SampledUnits(fit)
+        return SampledSubjects(SampledClusters(posterior_of_subjects(fit)), fit.data.constraints)
     return SampledClusters(fit) if isinstance(fit, Posterior) else FittedClusters(fit)
 
 

@@ -80,6 +80,65 @@ def test_a_subjects_rows_pool_their_evidence():
         assert pd.Series(labels).groupby(ids).nunique().max() == 1
 
 
+def repeated(seed, level=3.0):
+    """30 subjects of five rows, each with a level of its own; and which of two kinds each row is."""
+    rng, ids = np.random.default_rng(seed), np.repeat(np.arange(30), 5)
+    return rng.normal(size=(150, 2)) + level * rng.normal(size=(30, 2))[ids], ids, ids % 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_subjects_with_levels_of_their_own_are_one_group_for_each_population(seed):
+    rows, ids, kind = repeated(seed)
+    assert clustered(rows, together=ids).n_clusters == 1
+    apart = clustered(rows + np.outer(kind, [24, 0]), together=ids)
+    assert adjusted_rand_score(kind, apart.labels) == 1
+    assert np.mean(apart.predict(rows + np.outer(kind, [24, 0])) == apart.labels) > 0.97
+
+
+def test_subjects_may_differ_only_in_spread_or_in_correlation():
+    ids = np.repeat(np.arange(40), 10)
+    (a, b), kind = np.random.default_rng(0).normal(size=(2, 400)), ids % 2
+    for rows in ([a * (1 + 3 * kind), b * (1 + 3 * kind)], [a, (4 * kind - 2) * a + b]):
+        assert adjusted_rand_score(kind, clustered(np.transpose(rows), together=ids).labels) > 0.89
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gap", [0, 3])
+def test_subjects_with_intercepts_of_their_own_are_grouped_by_their_lines(gap):
+    rows, ids, kind = repeated(0)
+    time = np.arange(150) % 5
+    frame = pd.DataFrame({"time": time, "y": rows[:, 0] + gap * kind * time})
+    result = clustered(frame, model=mm.Regression("y"), together=ids)
+    assert adjusted_rand_score(kind * gap, result.labels) == 1
+
+
+def test_a_class_on_an_empty_row_goes_to_its_subject():
+    rows, ids = X.copy(), np.arange(120) % 40
+    rows[:4] = np.nan
+    result = clustered(rows, together=ids, known=np.where(np.arange(120) < 4, 3 - BLOB, -1))
+    assert result.classes == (0, 1, 2, 3)
+    np.testing.assert_array_equal(result.labels[4:], 3 - BLOB[4:])
+
+
+def test_known_rows_keep_their_classes_however_light():
+    weights, known = np.random.default_rng(0).lognormal(size=120), np.where(FIRST, BLOB, -1)
+    weights[known == 3], weights[0], known[0] = 1e-3, 1e-3, 1  # against all appearances
+    result = clustered(X, known=known, weights=weights)
+    assert 0 not in result.data.rows
+    np.testing.assert_array_equal(result.labels, np.where(FIRST, known, BLOB))
+    np.testing.assert_array_equal(result.cut(4).probabilities[FIRST], np.eye(4)[known[FIRST]])
+
+
+@pytest.mark.parametrize("share_known", [0.2, 0.6])
+def test_more_groups_may_be_asked_for_than_the_rows_suggest(share_known):
+    is_known = np.arange(120) < 120 * share_known
+    result = clustered(X, known=np.where(is_known, BLOB, -1), n_clusters=5)
+    for each, count in ((result, 5), (result.cut(7), 7)):
+        assert len(np.unique(each.labels)) == each.n_clusters == count
+        np.testing.assert_array_equal(each.labels[is_known], BLOB[is_known])
+        np.testing.assert_allclose(each.probabilities.sum(axis=1), 1)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "n_groups"),
@@ -91,6 +150,8 @@ def test_a_subjects_rows_pool_their_evidence():
         ({"known": np.where(FIRST, BLOB, -1), "estimate": "vi"}, 4),
         ({"together": np.where(FIRST, BLOB // 2, np.nan)}, None),
         ({"together": np.zeros(120)}, 1),
+        ({"together": BLOB // 2, "n_clusters": 2}, 2),
+        ({"together": BLOB, "model": mm.Regression()}, None),
     ],
 )
 def test_unusual_constraints_are_obeyed(given, n_groups):
