@@ -12,7 +12,8 @@ from mapmix.analysis.predictive import seating
 from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.arrays import Bools, Floats, Seed
 from mapmix.data.matching import find_columns
-from mapmix.data.reading import Cells, as_table
+from mapmix.data.prepared import PreparedTable
+from mapmix.data.reading import Cells
 from mapmix.models.families.gaussian.regression import Lines, Regression
 from mapmix.seeds import generator
 
@@ -45,12 +46,9 @@ def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0
     make a mean, so clusters that are mostly the result's outliers count only in the interval.
     """
     check_level(level)
-    fit, cells = as_fit(result), Cells.of(X)
+    fit = as_fit(result)
     data, position = fit.posterior.data, _regression(fit).position
-    needed = data.positions[:position] + data.positions[position + 1 :]
-    names = tuple(data.given.columns[j] for j in needed)
-    cells = cells.select(find_columns(cells, data.given.columns, needed), names)
-    rows = np.insert(as_table(cells.coded({}), allow_missing=True).values, position, np.nan, axis=1)
+    rows = _without_response(X, data, position)
     common_seed, groups = generator(seed).integers(2**63), groups_behind(result)
     outliers = groups.outliers[data.rows] if groups else np.zeros(len(data.rows), bool)
     found = [
@@ -59,6 +57,18 @@ def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0
     ]
     index = X.index if isinstance(X, pd.DataFrame) else None
     return pd.DataFrame(np.vstack(found), index, ["mean", "lower", "upper"])
+
+
+def _without_response(X: Any, data: PreparedTable, position: int) -> Floats:
+    """New rows as the model sees them, with NaN for the response."""
+    cells, own = Cells.of(X), data.unreduced
+    if cells.columns != data.columns:
+        at = own.columns.index(data.columns[position])
+        needed = own.positions[:at] + own.positions[at + 1 :]
+        places = find_columns(cells, data.given.columns, needed)
+        grid = np.insert(cells.grid[:, places].astype(object), at, np.nan, axis=1)
+        X = pd.DataFrame(grid, columns=own.columns)
+    return np.where(np.arange(len(data.columns)) == position, np.nan, data.match(X).values)
 
 
 def _predicted(

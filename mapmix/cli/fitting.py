@@ -20,7 +20,7 @@ from mapmix.cli.methods import (
     weights_in,
     with_roles,
 )
-from mapmix.cli.options import Method, Source
+from mapmix.cli.options import Method, Model, Source
 from mapmix.cli.outputs import Outputs, origin_of
 from mapmix.cli.summary import print_summary
 from mapmix.cli.wording import in_the_commands_terms
@@ -55,7 +55,8 @@ def run_fit(
         by_row = weights_in(sheet, method) | constraints_in(sheet, method)
         roles = {column.name: option for option, column in by_row.items()}
         method, wanted, unwanted = with_roles(method, sheet, columns, [*exclude, *roles])
-        table, selection = table_for(method.model, sheet, wanted, unwanted, method.kind)
+        read_as = Model.AUTO if method.response else method.model  # with text for dummies
+        table, selection = table_for(read_as, sheet, wanted, unwanted, method.kind)
         selection.carried.update(roles)
         size = f"{counted(len(sheet.lines), 'row')} of {counted(len(selection.used), 'column')}"
         with progress_bar(f"Fitting {size}"):

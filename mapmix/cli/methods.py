@@ -89,7 +89,7 @@ def with_roles(
             columns = [*found.used, *bins]
     if method.response is not None:
         method = replace(method, response=(response := find_column(method.response, sheet.columns)))
-        columns = [*(columns or choose_columns(sheet, (), exclude).used), response]
+        columns = [*(columns or choose_columns(sheet, (), exclude, is_category).used), response]
     return method, columns, exclude
 
 

@@ -38,9 +38,7 @@ def prepare_weighted(
     weighting = read_weighting(values := as_numbers(X), weights, counts)
     assert weighting.values is not None
     relative = weighting.relative or _would_be_lost(values, weighting.values)
-    classes = (
-        np.full(len(values), UNKNOWN) if known is None else read_classes(known, len(values))[0]
-    )
+    classes = read_classes([None] * len(values) if known is None else known, len(values))[0]
     rows = rows_to_model(values, weighting.values, relative)
     rows = _with_every_class(rows, classes, weighting.values, ~np.isnan(values).all(axis=1))
     try:

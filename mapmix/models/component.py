@@ -21,6 +21,7 @@ import numpy as np
 
 from mapmix.arrays import Floats, Ints
 from mapmix.data.levels import Levels
+from mapmix.data.prepared import PreparedTable, prepare_table
 from mapmix.data.table import Table
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
@@ -126,6 +127,10 @@ class Component(ABC):
     def sets_columns_aside(self, n_columns: int) -> bool:
         """Whether a table of this width should lose its constant and dependent columns."""
         return False
+
+    def prepared(self, X: Any, **options: Any) -> tuple[PreparedTable, Self]:
+        """X as this family sees it, and the family with its columns named to suit that."""
+        return prepare_table(X, self, **options), self
 
     @abstractmethod
     def for_table(self, table: Table) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mapmix.data.labels import as_labels
 from mapmix.data.levels import Levels
-from mapmix.data.prepared import PreparedTable, prepare_table
+from mapmix.data.prepared import PreparedTable
 from mapmix.data.table import Table
 from mapmix.data.treatments.plan import Treatments
 from mapmix.models.component import Component
@@ -103,6 +103,6 @@ def table_and_model(
     """
     model = as_mixture(model)
     options |= {"keep_empty_rows": keep_empty_rows, "treatments": model.treatments}
-    table = prepare_table(X, model, **options)
+    table, component = model.component.prepared(X, **options)
     # With every row in its place, so that an error has the user's row number.
-    return table, model.for_table(table.with_all_rows())
+    return table, replace(model, component=component).for_table(table.with_all_rows())

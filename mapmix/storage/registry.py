@@ -16,6 +16,7 @@ _PARTS = {
     "Bound": "mapmix.analysis.partitions.uncertainty",
     "ColumnScreen": "mapmix.data.screening",
     "CurvedScale": "mapmix.data.treatments.scales",
+    "DesignTable": "mapmix.data.design",
     "Diagnosis": "mapmix.analysis.diagnostics",
     "FamilyCheck": "mapmix.analysis.family_check",
     "Finding": "mapmix.analysis.family_check",

@@ -102,17 +102,54 @@ def test_missing_responses_and_covariates_are_drawn():
     np.testing.assert_allclose(slopes["mean"], [2, -1], atol=0.15)
 
 
+def untidy():
+    """Crossing lines, 3 higher in one arm, beside columns that say nothing new."""
+    frame, arm = crossing_lines(), np.random.default_rng(1).choice(["a", "b", "c"], 160)
+    frame["y"] += 3 * (arm == "c")
+    return frame.assign(one=1.0, arm=arm, inches=frame.x / 2.54, site="here")
+
+
+def test_text_becomes_dummies_and_redundant_covariates_are_set_aside(tmp_path):
+    frame = untidy()
+    found = mm.cluster(frame, mm.Regression("y"), **QUICK)
+    by_hand = frame[["y", "x"]].assign(**{f"arm={k}": frame.arm == k for k in "bc"})
+    expected = mm.cluster(by_hand, mm.Regression("y"), **QUICK)
+    pd.testing.assert_frame_equal(mm.coefficients(found), mm.coefficients(expected))
+    assert (found.screen.constant, found.screen.dependent) == ((2, 5), (4,))
+    mm.save(found, tmp_path / "fit.nc")
+    for each in (found, mm.load(tmp_path / "fit.nc")):
+        np.testing.assert_array_equal(each.predict(frame.iloc[:, ::-1]), found.labels)
+        new = mm.predict_response(each, pd.DataFrame({"arm": ["c", "a", None], "x": 0}))
+        np.testing.assert_allclose(new["mean"], [4, 1, 2], atol=0.3)
+    assert found.model.log_joint(frame, found.best) == pytest.approx(found.best.log_joint)
+
+
+def test_the_response_keeps_its_place_and_is_never_set_aside():
+    x = crossing_lines().x.to_numpy()
+    found = mm.cluster(np.column_stack([0 * x, x, 2 * x, 1 + 3 * x]), mm.Regression(3), **QUICK)
+    np.testing.assert_allclose(mm.coefficients(found)["mean"], [1, 3, 0], atol=0.01)
+    new = mm.predict_response(found, [[0, 1, 2, np.nan]])
+    np.testing.assert_allclose(new["mean"], 4, atol=0.01)
+
+
+def test_a_category_may_be_missing_or_have_levels_that_never_occur():
+    frame = untidy().astype({"arm": pd.CategoricalDtype(["none", "c", "b", "a"])})
+    frame.loc[:9, "arm"] = np.nan
+    found = mm.coefficients(mm.cluster(frame, mm.Regression("y"), **QUICK)).loc[0, "mean"]
+    np.testing.assert_allclose(found[["arm=b", "arm=a"]], -3, atol=0.4)
+
+
 @pytest.mark.slow
 def test_the_command_fits_and_predicts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    crossing_lines().to_csv("data.csv", index=False)
-    pd.DataFrame({"x": [0.0, 0.1]}).to_csv("new.csv", index=False)
-    fit = "fit data.csv --response Y --draws 100 --chains 2 --no-report"
+    untidy().to_csv("data.csv", index=False)
+    pd.DataFrame({"x": [0.0, 0.1], "arm": ["a", "c"]}).to_csv("new.csv", index=False)
+    fit = "fit data.csv --response Y --draws 100 --chains 2"
     for command in (fit, "predict mapmix-results new.csv"):
         done = CliRunner().invoke(app, command.split(), catch_exceptions=False)
         assert done.exit_code == 0, done.output
-    assert len(mm.coefficients(mm.load("mapmix-results/fit.nc"))) == 6
-    np.testing.assert_allclose(pd.read_csv("predictions.csv")["predicted"], [1, 1.1], atol=0.2)
+    assert len(mm.coefficients(mm.load("mapmix-results/fit.nc"))) == 10
+    np.testing.assert_allclose(pd.read_csv("predictions.csv")["predicted"], [1, 4.1], atol=0.3)
 
 
 def test_bad_arguments_are_named():
@@ -120,3 +157,7 @@ def test_bad_arguments_are_named():
         mm.sample(crossing_lines(), mm.Regression("z"))
     with pytest.raises(ValueError, match="besides the response"):
         mm.sample(crossing_lines()[["y"]], mm.Regression("y"))
+    with pytest.raises(ValueError, match="'note' is free text"):
+        mm.sample(crossing_lines().assign(note=[f"n{i}" for i in range(160)]), mm.Regression("y"))
+    with pytest.raises(ValueError, match="column 'arm' holds 'b': not a number"):
+        mm.sample(untidy(), mm.Regression("arm"))

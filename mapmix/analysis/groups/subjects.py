@@ -17,7 +17,7 @@ from mapmix.data.constraints import Constraints
 from mapmix.data.levels import level_values
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.screening import EXACT
-from mapmix.data.treatments.kinds import CATEGORY
+from mapmix.data.treatments.kinds import CATEGORY, MEASUREMENT
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning, sample
 from mapmix.models.automatic import table_and_chosen_model
@@ -60,11 +60,14 @@ def _table_and_model(fit: Posterior) -> tuple[PreparedTable, Mixture]:
     shares = [
         X[:, [j]] == level_values(data.levels[j])[1:] for j in np.flatnonzero(is_category & varies)
     ]
-    levels = _means(np.hstack([X[:, ~is_category], *shares]), units)
-    measured = X[:, varies & ~is_category]
+    levels = _means(np.hstack([X[:, varies & ~is_category], *shares]), units)
+    # Two values, like levels, have no spread apart from their mean.
+    measured = X[:, varies & ~is_category & (pd.DataFrame(X).nunique() > 2).to_numpy()]
     spreads = _spreads(_whitened(measured - units.averaged(measured), measured), units, 1)
-    kinds: dict[str | int, str] = dict.fromkeys(range(fixed.shape[1]), CATEGORY)
-    return table_and_chosen_model(np.hstack([fixed, levels, spreads]), prior, kinds)
+    # Means of a few rows have few values, but are no ratings: ranks would close their gaps.
+    kinds = [CATEGORY] * fixed.shape[1] + [MEASUREMENT] * levels.shape[1]
+    summaries = np.hstack([fixed, levels, _means(X[:, ~varies & ~is_category], units), spreads])
+    return table_and_chosen_model(summaries, prior, dict(enumerate(kinds)))
 
 
 def _means(values: Floats, units: Constraints) -> Floats:

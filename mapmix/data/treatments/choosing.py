@@ -45,7 +45,7 @@ def read_columns(X: Any, kinds: Kinds = None) -> ReadColumns:
     cells, frame = Cells.of(X), as_frame(X)[0]
     asked = kinds_by_position(kinds, cells.columns)
     types = [None] * len(cells.columns) if frame is None else list(frame.dtypes)
-    stated = {j: asked.get(j) or _kind_by_type(cells, j, types[j]) for j in range(len(types))}
+    stated = {j: asked.get(j) or kind_by_type(cells, j, types[j]) for j in range(len(types))}
     unused = {j: str(why) for j, why in stated.items() if why in _UNUSED}
     if not (used := [j for j in stated if j not in unused]):
         reasons = ", ".join(f"{cells.columns[j]!r} ({why})" for j, why in list(unused.items())[:20])
@@ -87,7 +87,7 @@ def kinds_by_position(kinds: Kinds, columns: tuple[str, ...]) -> dict[int, str]:
     return {position_of(column, columns, "kinds"): asked for column, asked in kinds.items()}
 
 
-def _kind_by_type(cells: Cells, j: int, dtype: Any) -> str | None:
+def kind_by_type(cells: Cells, j: int, dtype: Any) -> str | None:
     """What a column's type, name or text says of it. None leaves it to its numbers."""
     import pandas as pd
 

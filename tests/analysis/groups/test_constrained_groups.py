@@ -81,7 +81,7 @@ def test_a_subjects_rows_pool_their_evidence():
 
 
 def repeated(seed, level=3.0):
-    """30 subjects of five rows, each with a level of its own; and which of two kinds each row is."""
+    """30 subjects of five rows, each with a level of its own; and two kinds of them."""
     rng, ids = np.random.default_rng(seed), np.repeat(np.arange(30), 5)
     return rng.normal(size=(150, 2)) + level * rng.normal(size=(30, 2))[ids], ids, ids % 2
 

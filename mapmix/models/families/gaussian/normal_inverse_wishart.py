@@ -135,7 +135,7 @@ def encode_blocks(priors: Sequence[NormalInverseWishart], tables: Sequence[Float
         d, factor = X.shape[1], np.linalg.cholesky(prior.nu0 * prior.sigma0)
         rows.append(forward_substitute(factor, X - prior.mu0))
         freedoms.append(prior.nu0 + d + 1)
-        constants += _constants_by_size(prior.kappa0, prior.nu0, d, len(X))
+        constants += constants_by_size(prior.kappa0, prior.nu0, d, len(X))
         log_base -= (d * np.log(np.pi) + NUMPY.log_det(factor)) / 2
     edges = np.cumsum([0] + [X.shape[1] for X in tables])
     kappas = np.array([prior.kappa0 for prior in priors])
@@ -145,7 +145,7 @@ def encode_blocks(priors: Sequence[NormalInverseWishart], tables: Sequence[Float
 
 
 @lru_cache(maxsize=4)
-def _constants_by_size(kappa0: float, nu0: float, d: int, n_rows: int) -> Floats:
+def constants_by_size(kappa0: float, nu0: float, d: int, n_rows: int) -> Floats:
     """For each k: log Gamma((v + k + 1) / 2) / Gamma((v + k + 1 - d) / 2), and the kappa term."""
     k = np.arange(n_rows + 1)
     log_gammas = NUMPY.log_rising((nu0 + 2 + k) / 2, d / 2)

@@ -15,23 +15,27 @@ are to be simulated, they follow one Normal that all clusters share.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma
 
 from mapmix.arrays import Floats, Ints
 from mapmix.compiled.elementary import log, log1p, plus_dot
-from mapmix.compiled.jit import compiled_methods
+from mapmix.compiled.jit import compiled, compiled_methods
 from mapmix.compiled.lanes import LaneArray, Lanes, broadcast, skip, where
+from mapmix.data.design import prepare_design
 from mapmix.data.positions import position_of
+from mapmix.data.prepared import PreparedTable
+from mapmix.data.reading import Cells, as_table
 from mapmix.data.scales import column_scales
 from mapmix.data.table import Table, default_names
 from mapmix.models import arguments
-from mapmix.models.algebra import NUMPY, Algebra, cluster_rows
+from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.component import CANCELLATION, Component, Encoding
 from mapmix.models.families.gaussian import normal_inverse_wishart as wishart
 from mapmix.models.families.gaussian import wishart_steps as usual
@@ -45,10 +49,11 @@ from mapmix.models.families.gaussian.normal_inverse_wishart import (
     STAY_CONSTANT,
     U,
 )
+from mapmix.models.families.gaussian.wishart_hyperpriors import floored, scratch_for
 from mapmix.models.geometry import LINEAR, Curvature, Quadratic
-from mapmix.models.hyperpriors import Hypermodel, Hyperprior, Step, Values
+from mapmix.models.hyperpriors import TRIES, Hypermodel, Hyperprior, Step, Values, shrink_window
 
-_RIDGE = 1 + 1e-12  # on the diagonal, so that rows exactly on a line leave it positive definite
+_LOG_KAPPA_SD = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,10 +96,26 @@ class Regression(Component):
     def is_conditional(self) -> bool:
         return True
 
+    def _position_among(self, columns: tuple[str, ...]) -> int:
+        """In a bare array, a response that has a name is where it last was."""
+        is_lost = columns == default_names(len(columns)) and self.response not in columns
+        if is_lost and self.position is not None:
+            return int(self.position)
+        return position_of(self.response, columns, "response")
+
+    def prepared(self, X: Any, **options: Any) -> tuple[PreparedTable, Self]:
+        if isinstance(X, PreparedTable):
+            return super().prepared(X, **options)
+        position = self._position_among(names := Cells.of(X).columns)
+        widths = [len(each) for each in (self.beta0, self.kappa0) if np.ndim(each)]
+        widths += [len(self.centre) + 1] if np.ndim(self.centre) else []
+        width = max(widths, default=None if self.fits_variances else 0)
+        table = prepare_design(X, position, width, options["keep_empty_rows"])
+        as_table(table, allow_missing=options.get("allow_missing", True))
+        return table, self if table.columns == names else replace(self, response=names[position])
+
     def for_table(self, table: Table) -> Self:
-        d, position = len(table.columns), self.position
-        if position is None or table.columns != default_names(d):
-            position = position_of(self.response, table.columns, "response")
+        d, position = len(table.columns), self._position_among(table.columns)
         if d < 2:
             raise ValueError("a regression needs at least one column besides the response")
         seen = ~np.isnan(table.values)
@@ -104,7 +125,7 @@ class Regression(Component):
         centre = centre if self.centre is None else self.centre
         if np.ndim(centre) and len(centre) != d - 1:
             raise ValueError(f"centre is for {len(centre)} covariate(s), but X has {d - 1}")
-        full = replace(self, beta0=beta0, centre=np.broadcast_to(centre, d - 1), position=position)
+        full = replace(self, beta0=beta0, centre=centre + np.zeros(d - 1), position=position)
         widened: Self = arguments.widened(full, d, ("beta0", "kappa0"))
         return widened
 
@@ -125,20 +146,19 @@ class Regression(Component):
         )
 
     def _rows(self, X: Floats) -> Floats:
-        """(row, z and then r)"""
-        return np.column_stack(_design(X, NUMPY, **self.hyperparameters))
+        """(row, z and then r), as ``_design`` has them."""
+        rows = np.empty((len(X), X.shape[1] + 1))
+        _fill_rows(rows, np.ascontiguousarray(X), self.position, self.beta0, self.centre)
+        return rows
 
     def encode(self, X: Floats) -> Encoding:
-        scale, k = self.nu0 * self.sigma0, np.arange(len(X) + 1)
+        scale = self.nu0 * self.sigma0
         rows = self._rows(X)[:, 1:] / np.sqrt(np.append(self.kappa0[1:], scale))
-        log_gammas = NUMPY.log_rising((self.nu0 + 2 + k) / 2, np.array(0.5))
-        constants = log_gammas - np.log1p(1 / (self.kappa0[0] + k)) / 2
+        constants = wishart.constants_by_size(self.kappa0[0], self.nu0, 1, len(X))
         edges, freedom = np.array([0, X.shape[1]]), np.array([self.nu0 + 2])
         joint = wishart.WishartKernel(edges, self.kappa0[:1].copy(), freedom, constants)
-        log_base = np.full(len(X), -np.log(np.pi * scale) / 2)
-        return Encoding(
-            RegressionKernel(joint), np.ascontiguousarray(rows), joint._empty(), log_base
-        )
+        log_base = np.full(len(X), -math.log(math.pi * scale) / 2)
+        return Encoding(RegressionKernel(joint), rows, joint._empty(), log_base)
 
     def hypermodel(self, X: Floats) -> Hypermodel:
         return RegressionHypermodel(self, X)
@@ -149,9 +169,10 @@ class Regression(Component):
 
     def _factors(self, X: Floats, labels: Ints, n_clusters: int) -> Floats:
         """For each cluster, the Cholesky factor of [[L, Z'r], [r'Z, nu0 sigma0 + r'r]]."""
-        prior = np.diag(np.append(self.kappa0, self.nu0 * self.sigma0))
-        rows = np.vstack([self._rows(X), np.zeros((n_clusters, len(prior)))])
-        return np.asarray(NUMPY.cholesky_with_scatter(prior, rows, np.r_[labels, :n_clusters]))
+        prior = np.diag(np.sqrt(np.append(self.kappa0, self.nu0 * self.sigma0)))
+        factors = np.tile(prior, (n_clusters, 1, 1))
+        _add_rows(factors, self._rows(X), labels.astype(np.int64, copy=False))
+        return factors
 
     def expected_log_likelihood(self, rows: Floats) -> Quadratic:
         # E[(r - b'z)^2 / sigma^2] = z' L^-1 z + (v + k) (r - E[b]'z)^2 / s, a sum of squares.
@@ -171,17 +192,23 @@ class Regression(Component):
     def draw_parameters(
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
     ) -> "Lines":
-        freedoms = self.nu0 + 2 + np.bincount(labels, minlength=n_clusters)
-        b, variances = _draw_lines(self._factors(X, labels, n_clusters), freedoms, rng)
+        factors, b = self._factors(X, labels, n_clusters), np.empty((n_clusters, len(self.beta0)))
+        freedoms = self.nu0 + 2.0 + np.bincount(labels, minlength=n_clusters)
+        deviations = factors[:, -1, -1] / np.sqrt(rng.chisquare(freedoms))
+        _draw_lines(b, factors, deviations, rng)
         b[:, 0] -= b[:, 1:] @ self.centre
+        covariates = partial(self._draw_covariates, X, rng.integers(2**63))
+        return Lines(self.beta0 + b, deviations, covariates, self.position)
+
+    def _draw_covariates(self, X: Floats, seed: Any) -> Gaussians:
         covariates = np.delete(X, self.position, axis=1)
         # Without rows, only the prior on the slopes tells of the covariates' units.
         centre = covariates.mean(axis=0) if len(X) else self.centre
         spread = covariates.var(axis=0) if len(X) else 0 * centre
         spread = np.where(spread > 0, spread, self.kappa0[1:] / self.kappa0[0])
         vague = wishart.NormalInverseWishart(centre, 1.0, 1.0, np.diag(spread))
-        shared = vague.draw_parameters(covariates, 0 * labels, 1, rng)
-        return Lines(self.beta0 + b, np.sqrt(variances), shared, self.position)
+        together = np.zeros(len(X), np.int64)
+        return vague.draw_parameters(covariates, together, 1, np.random.default_rng(seed))
 
 
 def _design(X: Any, algebra: Algebra, **prior: Any) -> tuple[Any, Any]:
@@ -194,26 +221,21 @@ def _design(X: Any, algebra: Algebra, **prior: Any) -> tuple[Any, Any]:
     return design, X[:, position] - beta0[0] - covariates @ beta0
 
 
-def _draw_lines(
-    factors: Floats, freedoms: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Each cluster's b and sigma^2, from their posterior."""
-    variances = factors[:, -1, -1] ** 2 / rng.chisquare(freedoms)
-    whitened = factors[:, -1, :-1]
-    whitened = whitened + np.sqrt(variances)[:, None] * rng.standard_normal(whitened.shape)
-    return np.linalg.solve(factors[:, :-1, :-1].mT, whitened[..., None])[..., 0], variances
-
-
 @dataclass(frozen=True, eq=False)
 class Lines:
     """Regressions with known parameters. Densities are of the response, given the covariates."""
 
     coefficients: Floats  # (cluster, the intercept and then each slope)
     deviations: Floats  # (cluster,)
-    covariates: Gaussians  # one, for all clusters
+    draw_covariates: Callable[[], Gaussians]
     position: int
 
-    @property
+    @cached_property
+    def covariates(self) -> Gaussians:
+        """One for all clusters. Most uses have no need of it."""
+        return self.draw_covariates()
+
+    @cached_property
     def _joint(self) -> Gaussians:
         mean, root = self.covariates.means[0], self.covariates.roots[0]
         slopes, d = self.coefficients[:, 1:], len(mean) + 1
@@ -253,64 +275,130 @@ class Lines:
 
 class RegressionHypermodel(Hypermodel):
     """In standardised columns these are the Wishart families' hyperpriors, but that each entry of
-    kappa0 is LogNormal(median 0.1, log sd 2). They are drawn given lines drawn for the purpose.
+    kappa0 is LogNormal(median 0.1, log sd 2). It is drawn given lines drawn for the purpose.
+
+    As a function of nu0 and sigma0, f_k is that of one Wishart column whose mean is mu0 and whose
+    scatter is s - nu0 sigma0. So those families' step draws them.
     """
 
     def __init__(self, family: Regression, X: Floats) -> None:
         scales, y = column_scales(X), family.position
         units, self.family = scales.spread**2, family
-        self.floor, self.ties = scales.floor[y] * units[y], scales.ties[y]
+        self.log_kappa0, self.unit = np.log(0.1 * np.r_[1, np.delete(units, y)]), units[y]
         priors = {
-            "kappa0": Hyperprior(np.log(0.1 * np.r_[1, np.delete(units, y)]), 2.0),
+            "kappa0": Hyperprior(self.log_kappa0, _LOG_KAPPA_SD),
             "nu0": Hyperprior(usual.LOG_EXCESS_NU0, 1.0),
-            "sigma0": Hyperprior(usual.LOG_VARIANCE + np.log(units[y]), usual.LOG_VARIANCE_SD),
+            "sigma0": Hyperprior(usual.LOG_VARIANCE + np.log(self.unit), usual.LOG_VARIANCE_SD),
         }
         self.priors = {name: priors[name] for name in family.left_out}
+        is_free = np.array([False, False, family.nu0 is None, family.sigma0 is None])
+        stated = np.full((1, 1), (family.sigma0 or 0.0) / self.unit)
+        floor = scales.floor[[y]] * (family.sigma0 is None)
+        self.fixed = usual.Fixed(is_free, stated, floor, scales.ties[[y]], 1.0)
 
     def hyperparameters(self, values: Values, algebra: Algebra = NUMPY) -> Values:
-        found = {name: values[name] for name in self.priors}
-        if "nu0" in found:
-            found["nu0"] = usual.LEAST_NU0 + found["nu0"]
-        if "sigma0" in found:
-            lift = 1 + self.ties / found.get("nu0", self.family.nu0)
-            found["sigma0"] = found["sigma0"] + lift * self.floor
-        return found
+        drawn, floor = {name: values[name] for name in self.priors}, self.fixed.floor[0] * self.unit
+        return floored(drawn, self.family.nu0, floor, self.fixed.ties[0])
 
     def given(self, X: Floats, labels: Ints) -> Step:
-        products = np.array([own.T @ own for own in cluster_rows(self.family._rows(X), labels)])
-        eye, sizes, stated = (
-            np.eye(X.shape[1] + 1),
-            np.bincount(labels),
-            self.family.hyperparameters,
-        )
-        products *= _RIDGE**eye
+        family, sizes, size = self.family, NUMPY.sizes(labels), X.shape[1] + 1
+        k, roots = len(sizes), np.zeros((len(sizes), size, size))
+        _add_rows(roots, family._rows(X), labels.astype(np.int64, copy=False))
+        summary = usual.Summary(np.arange(2), sizes, np.zeros((k, 1)), np.empty((k, 1, 1)))
+        scratch = scratch_for(summary)
 
         def step(values: Values, rng: np.random.Generator) -> Values:
-            now, values = stated | self.hyperparameters(values), dict(values)
-            prior = eye * np.append(now["kappa0"], now["nu0"] * now["sigma0"])
-            factors = np.linalg.cholesky(products + prior)
-            b, variances = _draw_lines(factors, now["nu0"] + 2 + sizes, rng)
-            precisions, k = 1 / variances, len(sizes)
-            squares, total, log_total = (
-                precisions @ b**2,
-                precisions.sum(),
-                np.log(precisions).sum(),
-            )
-
-            def log_likelihood(name: str, tries: Floats) -> Any:
-                if name == "kappa0":
-                    return (k * np.log(tries) - tries * squares) / 2
-                tried = stated | self.hyperparameters(values | {name: tries})
-                shape, rate = tried["nu0"] / 2 + 1, tried["nu0"] * tried["sigma0"] / 2
-                return (
-                    k * (shape * np.log(rate) - gammaln(shape)) + shape * log_total - rate * total
-                )
-
-            for name, hyperprior in self.priors.items():
-                values[name] = hyperprior.redraw(values[name], partial(log_likelihood, name), rng)
-            return values
+            now = vars(family) | self.hyperparameters(values)
+            kappa0, nu0 = np.array(now["kappa0"]), float(now["nu0"])
+            if family.kappa0 is None:
+                freedoms, scale = nu0 + 2 + sizes, nu0 * now["sigma0"]
+                _redraw_kappa0(kappa0, self.log_kappa0, roots, freedoms, scale, rng)
+            summary.scatters[:, 0, 0] = _with_prior(roots, kappa0)[:, -1, -1] ** 2 / self.unit
+            mu0, variance = np.zeros(1), np.array([values.get("sigma0", 0.0) / self.unit])
+            nu0 = usual.redraw(summary, self.fixed, scratch, mu0, 1.0, nu0, variance, rng)[1]
+            sigma0 = variance[0] * self.unit
+            new = {"kappa0": kappa0, "nu0": nu0 - usual.LEAST_NU0, "sigma0": sigma0}
+            return values | {name: new[name] for name in self.priors}
 
         return step
+
+
+@compiled
+def _fill_rows(rows: Floats, X: Floats, position: int, beta0: Floats, centre: Floats) -> None:
+    for i in range(len(X)):
+        rows[i, 0], rows[i, -1] = 1.0, X[i, position] - beta0[0]
+        for j in range(len(centre)):
+            covariate = X[i, j + (j >= position)]
+            rows[i, 1 + j] = covariate - centre[j]
+            rows[i, -1] -= beta0[1 + j] * covariate
+
+
+@compiled
+def _add_rows(factors: Floats, rows: Floats, labels: Ints) -> None:
+    """F F' gains r r', by rotations, since squaring a far outlier would round the rest away."""
+    for i in range(len(rows)):
+        factor, row = factors[labels[i]], rows[i]  # which is used up
+        for j in range(len(row)):
+            length = math.sqrt(factor[j, j] ** 2 + row[j] ** 2)
+            if length > 0:
+                cosine, sine = factor[j, j] / length, row[j] / length
+                for m in range(j, len(row)):
+                    own, new = factor[m, j], row[m]
+                    factor[m, j], row[m] = cosine * own + sine * new, cosine * new - sine * own
+
+
+@compiled
+def _with_prior(roots: Floats, kappa0: Floats) -> Floats:
+    """From the factors of [Z r]'[Z r] to those with diag(kappa0) added to Z'Z."""
+    factors, d = roots.copy(), len(kappa0)
+    rows, labels = np.zeros((len(roots) * d, d + 1)), np.empty(len(roots) * d, np.int64)
+    for i in range(len(rows)):
+        rows[i, i % d], labels[i] = math.sqrt(kappa0[i % d]), i // d
+    _add_rows(factors, rows, labels)
+    return factors
+
+
+@compiled
+def _draw_lines(b: Floats, factors: Floats, deviations: Floats, rng: np.random.Generator) -> None:
+    """Each cluster's b ~ N(L^-1 Z'r, sigma^2 L^-1), by back substitution."""
+    for k in range(len(b)):
+        for j in range(b.shape[1] - 1, -1, -1):
+            rest = factors[k, -1, j] + deviations[k] * rng.standard_normal()
+            for m in range(j + 1, b.shape[1]):
+                rest -= factors[k, m, j] * b[k, m]
+            b[k, j] = rest / factors[k, j, j]
+
+
+@compiled
+def _redraw_kappa0(
+    kappa0: Floats,
+    locations: Floats,
+    roots: Floats,
+    freedoms: Floats,
+    scale: float,
+    rng: np.random.Generator,
+) -> None:
+    """Given the lines, an entry's likelihood is that of the precision of the K values b / sigma."""
+    factors, deviations = _with_prior(roots, kappa0), np.empty(len(roots))
+    for k in range(len(roots)):
+        s = scale + factors[k, -1, -1] ** 2
+        deviations[k] = math.sqrt(s / (2 * rng.standard_gamma(freedoms[k] / 2)))
+    b, offsets = np.empty((len(roots), len(kappa0))), np.zeros(1 + TRIES)
+    _draw_lines(b, factors, deviations, rng)
+    for j in range(len(kappa0)):
+        shrink_window(offsets[1:], rng)
+        squares, height = 0.0, math.inf
+        for k in range(len(roots)):
+            squares += (b[k, j] / deviations[k]) ** 2
+        for attempt in range(1 + TRIES):  # the current value sets the height
+            new = math.log(kappa0[j]) + offsets[attempt]
+            score = len(roots) * new - math.exp(new) * squares
+            score = (score - ((new - locations[j]) / _LOG_KAPPA_SD) ** 2) / 2
+            if attempt == 0:
+                height = score + math.log1p(-rng.random())
+            elif score > height:
+                kappa0[j] = math.exp(new)
+                break
 
 
 @compiled_methods

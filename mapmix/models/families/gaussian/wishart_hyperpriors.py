@@ -27,10 +27,33 @@ from mapmix.models.families.gaussian.wishart_steps import (
     LOG_VARIANCE_SD,
     Fixed,
     Scratch,
+    Summary,
     redraw,
     summarise,
 )
 from mapmix.models.hyperpriors import TRIES, Hypermodel, Hyperprior, Step, Values
+
+
+def floored(drawn: Values, stated_nu0: Any, floor: Any, ties: Any) -> Values:
+    """With nu0 and sigma0, where they were drawn, raised by their least values."""
+    found = dict(drawn)
+    if "nu0" in found:
+        found["nu0"] = LEAST_NU0 + found["nu0"]
+    if "sigma0" in found:
+        found["sigma0"] = found["sigma0"] + (1 + ties / found.get("nu0", stated_nu0)) * floor
+    return found
+
+
+def scratch_for(summary: Summary) -> Scratch:
+    n_clusters, d, widest = summary.scatters.shape
+    return Scratch(
+        np.empty((n_clusters, d, widest)),
+        np.empty((n_clusters, d)),
+        np.empty((n_clusters, len(summary.edges) - 1)),
+        np.empty((2, widest, widest)),
+        np.empty(d),
+        np.empty(TRIES),
+    )
 
 
 class WishartHypermodel(Hypermodel):
@@ -57,12 +80,7 @@ class WishartHypermodel(Hypermodel):
         found = {name: values[name] for name in self.priors}
         if "kappa0" in found:
             found["kappa0"] = 1 / (LEAST_RATIO + found["kappa0"])
-        if "nu0" in found:
-            found["nu0"] = LEAST_NU0 + found["nu0"]
-        if "sigma0" in found:
-            lift = 1 + self.scales.ties / found.get("nu0", self.family.nu0)
-            found["sigma0"] = found["sigma0"] + lift * (self.floor * self.scales.spread**2)
-        return found
+        return floored(found, self.family.nu0, self.floor * self.scales.spread**2, self.scales.ties)
 
     def given(self, X: Floats, labels: Ints) -> Step:
         return self.given_blocks(self.scales.standardise(X), labels, self.blocks)
@@ -71,15 +89,7 @@ class WishartHypermodel(Hypermodel):
         family, centre, spread = self.family, self.scales.centre, self.scales.spread
         order, edges, given_sigma0 = self._layout(tuple(map(tuple, blocks)))
         summary = summarise(rows.take(order, axis=1), labels, edges)
-        n_clusters, d, widest = summary.scatters.shape
-        scratch = Scratch(
-            np.empty((n_clusters, d, widest)),
-            np.empty((n_clusters, d)),
-            np.empty((n_clusters, len(blocks))),
-            np.empty((2, widest, widest)),
-            np.empty(d),
-            np.empty(TRIES),
-        )
+        scratch = scratch_for(summary)
         fixed = Fixed(
             self.is_free, given_sigma0, self.floor[order], self.scales.ties[order], self.n_rows
         )
