@@ -5,8 +5,9 @@ In each draw, a cluster of the estimate is the mixture of the draw's clusters th
 doubt about which rows belong, as well as that about the parameters.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,17 +18,18 @@ from mapmix.analysis.partitions.uncertainty import (
     draws_and_estimate,
     match_cells,
 )
-from mapmix.analysis.predictive.fitted import as_fit
+from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.analysis.predictive.recorded import ResampledClusters
-from mapmix.arrays import Floats, Ints, Seed
+from mapmix.arrays import Bools, Floats, Ints, Seed
 from mapmix.data.levels import level_values
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.table import Table
 from mapmix.inference.mcmc.latent import Latent
-from mapmix.models.component import Component, Densities
+from mapmix.models.component import Densities
 from mapmix.models.families.gaussian.regression import Lines, Regression
 from mapmix.seeds import generator
 
+_MOST_DRAWS = 500
 _MOST_ENTRIES = 30_000_000  # of the drawn covariances, which sets the draws for wide tables
 
 
@@ -65,8 +67,7 @@ class ClusterSummary:
         """A regression's, by cluster and term."""
         if self.coefficient is None:
             raise ValueError("only a fit of mm.Regression has coefficients")
-        index = pd.MultiIndex.from_product([self.clusters, self.terms], names=["cluster", "term"])
-        return pd.DataFrame({part: x.ravel() for part, x in vars(self.coefficient).items()}, index)
+        return coefficient_frame(self.clusters, self.terms, self.coefficient)
 
     def to_frame(self) -> pd.DataFrame:
         """A line for each number, by cluster, quantity, column, and other column or level."""
@@ -140,45 +141,78 @@ def cluster_summary(
     its rows in the estimate. ``draws`` defaults to 500, or fewer for a very large table.
     """
     check_level(level)
-    fit, rng = as_fit(posterior), generator(seed)
-    pooled, names, labels = draws_and_estimate(posterior, estimate)
-    cell_rows = match_cells(pooled, labels) * pooled.cell_sizes[:, None]
-    sizes = pooled.sum_by_draw(cell_rows)
+    fit, matched = as_fit(posterior), _Matched.of(posterior, estimate)
+    names, labels, sizes = matched.names, matched.labels, matched.sizes
     (levels, probes), k, d = _level_rows(fit.posterior.data), len(names), len(fit.columns)
-    most = int(np.clip(_MOST_ENTRIES // (k * (d * d + len(levels))), 40, 500))
+    most = int(np.clip(_MOST_ENTRIES // (k * (d * d + len(levels))), 40, _MOST_DRAWS))
     chosen = fit.spread(fit.affordable(draws, most))
     samples = [np.empty((len(chosen), k, *shape)) for shape in ((d,), (d, d), (len(levels),))]
-    terms = _terms(fit.posterior.model.component, fit.columns)
-    lines = np.empty((len(chosen), k, len(terms)))
-    for position, draw in enumerate(chosen):
-        rows, present = cell_rows[slice(*pooled.first_cell[draw : draw + 2])], sizes[draw] > 0
-        weights = rows[:, present] / sizes[draw, present]
-        state, data = fit.state(draw), fit.posterior.data
-        parts = [(present, weights, _clusters(data, state, fit.labels(draw), rng))]
-        if not present.all():
-            own = _clusters(data, state, labels, rng)
-            parts.append((~present, np.eye(k)[:, ~present], own))
-        for clusters, weights, densities in parts:
-            for sample, value in zip(samples, _moments(weights, densities, probes), strict=True):
-                sample[position, clusters] = value
-            if isinstance(densities, Lines):  # that of most rows, since a stray's line is wild
-                own_lines = np.column_stack([densities.coefficients, densities.deviations])
-                lines[position, clusters] = own_lines[weights.argmax(axis=0)]
+    for position, clusters, weights, densities in matched.drawn(fit, chosen, generator(seed)):
+        for sample, value in zip(samples, _moments(weights, densities, probes), strict=True):
+            sample[position, clusters] = value
     coded = [j for j, own in enumerate(fit.posterior.data.levels) if own]  # codes have no moments
     samples[0][..., coded] = samples[1][..., coded] = samples[1][..., coded, :] = np.nan
     size, mean, covariance, share = (Interval.of(each, level) for each in (sizes, *samples))
     counts, presence = np.bincount(labels), (sizes > 0).mean(axis=0)
     heading = tuple(names.tolist()), fit.columns, level
     summary = ClusterSummary(*heading, counts, presence, size, mean, covariance, levels, share)
-    return (
-        replace(summary, terms=terms, coefficient=Interval.of(lines, level)) if terms else summary
-    )
+    if not isinstance(fit.posterior.model.component, Regression):
+        return summary
+    _, terms, coefficient = line_summary(posterior, estimate, level, draws, seed)
+    return replace(summary, terms=terms, coefficient=coefficient)
 
 
-def _terms(family: Component, columns: tuple[str, ...]) -> tuple[str, ...]:
-    if not isinstance(family, Regression):
-        return ()
-    return "intercept", *columns[: family.position], *columns[family.position + 1 :], "residual sd"
+def line_summary(
+    posterior: Any, estimate: Any, level: float, draws: int | None, seed: Seed
+) -> tuple[tuple[Any, ...], tuple[str, ...], Interval]:
+    """A regression's clusters, its terms, and their coefficients."""
+    fit, matched = as_fit(posterior), _Matched.of(posterior, estimate)
+    chosen = fit.spread(fit.affordable(draws, _MOST_DRAWS))
+    lines = np.empty((len(chosen), len(matched.names), len(fit.columns) + 1))
+    for position, clusters, weights, drawn in matched.drawn(fit, chosen, generator(seed)):
+        assert isinstance(drawn, Lines)
+        # That of most rows, since a stray's line is wild.
+        own = np.column_stack([drawn.coefficients, drawn.deviations])[weights.argmax(axis=0)]
+        lines[position, clusters], at = own, drawn.position
+    terms = "intercept", *fit.columns[:at], *fit.columns[at + 1 :], "residual sd"
+    return tuple(matched.names.tolist()), terms, Interval.of(lines, level)
+
+
+def coefficient_frame(
+    clusters: tuple[Any, ...], terms: tuple[str, ...], coefficient: Interval
+) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product([clusters, terms], names=["cluster", "term"])
+    return pd.DataFrame({part: x.ravel() for part, x in vars(coefficient).items()}, index)
+
+
+class _Matched(NamedTuple):
+    """An estimate's clusters, and the rows that each draw's clusters give them."""
+
+    names: Any
+    labels: Ints
+    cell_rows: Floats  # (cluster of any draw, cluster of the estimate)
+    first_cell: Ints  # (draw,)
+    sizes: Floats  # (draw, cluster of the estimate)
+
+    @classmethod
+    def of(cls, posterior: Any, estimate: Any) -> "_Matched":
+        pooled, names, labels = draws_and_estimate(posterior, estimate)
+        cell_rows = match_cells(pooled, labels) * pooled.cell_sizes[:, None]
+        return cls(names, labels, cell_rows, pooled.first_cell, pooled.sum_by_draw(cell_rows))
+
+    def drawn(
+        self, fit: Fit, chosen: Ints, rng: np.random.Generator
+    ) -> Iterator[tuple[int, Bools, Floats, Densities | ResampledClusters]]:
+        """A place in ``chosen``, some of the clusters, and the mixtures that stand for them."""
+        data = fit.posterior.data
+        for position, draw in enumerate(chosen):
+            rows = self.cell_rows[slice(*self.first_cell[draw : draw + 2])]
+            state, present = fit.state(draw), self.sizes[draw] > 0
+            weights = rows[:, present] / self.sizes[draw, present]
+            yield position, present, weights, _clusters(data, state, fit.labels(draw), rng)
+            if not present.all():
+                weights = np.eye(len(present))[:, ~present]
+                yield position, ~present, weights, _clusters(data, state, self.labels, rng)
 
 
 def _level_rows(table: Table) -> tuple[tuple[tuple[str, Any], ...], Floats]:

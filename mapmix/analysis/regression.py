@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mapmix.analysis.cluster_summaries import cluster_summary
+from mapmix.analysis.cluster_summaries import coefficient_frame, line_summary
 from mapmix.analysis.groups.result import groups_behind
 from mapmix.analysis.partitions.uncertainty import central_interval, check_level
 from mapmix.analysis.predictive import seating
@@ -35,7 +35,8 @@ def coefficients(
     ['intercept', 'eruptions', 'residual sd']
     """
     _regression(as_fit(result))
-    return cluster_summary(result, estimate, level=level, seed=seed).coefficients()
+    check_level(level)
+    return coefficient_frame(*line_summary(result, estimate, level, None, seed))
 
 
 def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0) -> pd.DataFrame:
