@@ -61,6 +61,7 @@ from .inference.mcmc.sampling import ChainsDisagreeWarning as ChainsDisagreeWarn
 from .inference.mcmc.sampling import sample as sample
 from .inference.mcmc.sampling import sample_more as sample_more
 from .inference.results import Estimate as Estimate
+from .many_rows.result import ManyRows as ManyRows
 from .models.component import Component as Component
 from .models.families.bernoulli_beta import BernoulliBeta as BernoulliBeta
 from .models.families.categorical_dirichlet import CategoricalDirichlet as CategoricalDirichlet

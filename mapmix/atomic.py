@@ -7,26 +7,28 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
-def write_together(contents: Mapping[Path, bytes | None]) -> None:
-    """Give each path its content, or remove it if that is None.
+def write_together(contents: Mapping[Path, bytes | Path | None]) -> None:
+    """Give each path its content, or remove it if that is None. A Path is a folder to move there.
 
     Everything is on the disk, under other names, before any old file is touched.
     """
     staged: dict[Path, Path | None] = {}
     try:
         for path, content in contents.items():
-            if path.is_dir() or not path.parent.is_dir():
+            if (path.is_dir() and isinstance(content, bytes)) or not path.parent.is_dir():
                 raise ValueError(
                     f"cannot write {path}: it must name a file in a folder that exists"
                 )
             target = path.resolve()
-            staged[target] = temporary = None if content is None else _beside(target, "part")
-            if temporary and content is not None:
+            if not isinstance(content, bytes):
+                staged[target] = content
+            else:
+                staged[target] = temporary = _beside(target, "part")
                 _write(temporary, content, target)
         _exchange(staged)
     finally:
         for temporary in filter(None, staged.values()):
-            temporary.unlink(missing_ok=True)
+            _remove(temporary)
 
 
 def _beside(path: Path, suffix: str) -> Path:
@@ -58,10 +60,17 @@ def _exchange(staged: Mapping[Path, Path | None]) -> None:
                 temporary.replace(path)
     except BaseException:
         for path, old in aside.items():
+            if path in fresh or (old.exists() and path.is_dir()):
+                _remove(path)
             if old.exists():
                 old.replace(path)
-            elif path in fresh:
-                path.unlink(missing_ok=True)
         raise
     for old in aside.values():
-        old.unlink(missing_ok=True)
+        _remove(old)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from mapmix.analysis.predictive.prediction import cluster_probabilities, predict
 from mapmix.analysis.separability.results import Separability
 from mapmix.analysis.separability.separation import separability
 from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.chunks import chunk_by_chunk
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.screening import ColumnScreen
 from mapmix.inference.em.result import labels_from
@@ -144,6 +145,7 @@ class Clustering(Described, HoldsGroups):
             groups=groups,
         )
 
+    @chunk_by_chunk
     def predict_proba(self, X: Any, *, new_cluster: bool = False) -> Floats:
         """New rows' probabilities of each group, given that they belong to one of them.
 
@@ -163,10 +165,12 @@ class Clustering(Described, HoldsGroups):
             shares = self._among_known(shares[:, :-1], self.data.working(rows.values))
         return np.where(np.isnan(rows.values).all(axis=1, keepdims=True), np.nan, shares)
 
+    @chunk_by_chunk
     def predict(self, X: Any) -> Ints:
         """Each new row's most probable group; -1 for a wholly empty row."""
         return labels_from(self.predict_proba(X))
 
+    @chunk_by_chunk
     def score_samples(self, X: Any) -> Floats:
         """The log posterior predictive density of each row's observed cells in the kept columns."""
         rows = self.data.match(X)

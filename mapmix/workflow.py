@@ -24,6 +24,8 @@ from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning, sample, sample_more
 from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate
+from mapmix.many_rows.result import ManyRows
+from mapmix.many_rows.sampled import cluster_subset, long_table
 from mapmix.models.arguments import positive, whole_number
 from mapmix.models.automatic import table_and_chosen_model, with_identifiers_ignored, with_ignored
 from mapmix.models.component import Component
@@ -49,6 +51,7 @@ def cluster(
     counts: Any = None,
     known: Any = None,
     together: Any = None,
+    subset: int | bool | None = None,
     estimate: str = "groups",
     certify: float | None = None,
     draws: int | None = None,
@@ -57,7 +60,7 @@ def cluster(
     n_jobs: int = -1,
     seed: Seed = None,
     progress: bool = True,
-) -> Clustering:
+) -> Clustering | ManyRows:
     """Sample the posterior, join its clusters into groups, and search for the MAP beside them.
 
     There are as many groups as is most probable, or exactly ``n_clusters``. ``estimate`` may label
@@ -70,6 +73,10 @@ def cluster(
     ``weights`` are relative, as a survey's are: only their ratios matter. ``counts`` are numbers of
     copies, as in a histogram. With no family named, a wide table is clustered on its principal
     components.
+
+    For a Dask array or frame, or above 100,000 rows, the posterior is sampled on a ``subset`` of
+    about 10,000 rows that keeps rare groups, and every row is then labelled where it lies. Give
+    another size, or False to sample on every row. The result is a ``ManyRows``.
 
     If ``model`` names no family, each column is treated as its kind requires. ``kinds`` overrides
     that, as in ``{"age": "measurement", "region": "category", "notes": "ignore"}``; the others are
@@ -86,6 +93,20 @@ def cluster(
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}, not {estimate!r}")
     certify = None if certify is None else positive("certify", certify)
+    by_row = {"weights": weights, "counts": counts, "known": known, "together": together}
+    if long := long_table(X, subset, by_row, n_jobs):
+        chunks, size = long
+        if model is None or isinstance(
+            model, PartitionPrior
+        ):  # Row numbers run on at the top only.
+            kinds = with_identifiers_ignored(chunks.head(size), kinds)
+        prepare = partial(_table_and_model, model=model, kinds=kinds)
+        settings: dict[str, Any] = {"kinds": kinds, "n_clusters": n_clusters, "estimate": estimate}
+        settings |= {"certify": certify, "draws": draws, "tune": tune, "chains": chains}
+        fit = partial(
+            cluster, model=model, subset=False, n_jobs=n_jobs, progress=progress, **settings
+        )
+        return cluster_subset(chunks, size, prepare, fit, generator(seed), n_jobs, progress)
     check_order(X, weights=weights, counts=counts, known=known, together=together)
     if model is None or isinstance(model, PartitionPrior):
         sources = source_columns(X, weights=weights, counts=counts, known=known, together=together)

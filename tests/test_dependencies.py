@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 REQUIREMENTS = [Requirement(line) for line in PROJECT["dependencies"]]
 BACKENDS = {"h5py"}  # h5netcdf needs it, but leaves the choice of backend to its user
+OPTIONAL = {"dask", "distributed"}  # the dask extra
 
 
 def imported_modules():
@@ -27,8 +28,8 @@ def imported_modules():
 def test_imports_and_declarations_agree():
     modules = {name.split(".")[0] for name in imported_modules()}
     providers, outside = packages_distributions(), modules - sys.stdlib_module_names - {"mapmix"}
-    imported = {canonicalize_name(providers[module][0]) for module in outside}
-    assert imported | BACKENDS == {canonicalize_name(each.name) for each in REQUIREMENTS}
+    imported = {canonicalize_name(providers.get(module, [module])[0]) for module in outside}
+    assert (imported | BACKENDS) - OPTIONAL == {canonicalize_name(x.name) for x in REQUIREMENTS}
 
 
 def test_the_versions_under_test_are_ones_that_are_declared():

@@ -69,12 +69,14 @@ def fit(
     sheet: option.SheetName = None,
     missing: option.Missing = None,
     skip: option.Skip = None,
+    scheduler: option.Scheduler = None,
 ) -> None:
     """Cluster a table's rows, and write their labels, the fit and a report.
 
     Numbers and categories are used. Free text and identifiers are carried through to labels.csv.
     """
-    source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
+    reading = encoding, delimiter, decimal, header, sheet, missing or (), skip or ()
+    source = Source(data, *reading, scheduler)
     bayesian = prior, alpha, estimate, draws, chains, certify
     model = Model.REGRESSION if response and model == Method.model else model
     roles = response, weights, counts, kind, known, together
@@ -92,8 +94,12 @@ def predict(
     ],
     data: option.Data,
     out: Annotated[
-        Path, typer.Option(metavar="PATH", help="A .csv file, or a folder for predictions.csv.")
-    ] = Path("predictions.csv"),
+        Path,
+        typer.Option(
+            metavar="PATH",
+            help="A .csv file, or a folder for predictions.csv. If DATA is a folder, .parquet.",
+        ),
+    ] = Path(),
     overwrite: option.Overwrite = False,
     encoding: option.Encoding = None,
     delimiter: option.Delimiter = None,
@@ -102,9 +108,11 @@ def predict(
     sheet: option.SheetName = None,
     missing: option.Missing = None,
     skip: option.Skip = None,
+    scheduler: option.Scheduler = None,
 ) -> None:
     """Assign new rows to the clusters of a saved fit. Columns are matched by name."""
-    source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
+    reading = encoding, delimiter, decimal, header, sheet, missing or (), skip or ()
+    source = Source(data, *reading, scheduler)
     with running():
         from mapmix.cli.predicting import run_predict
 

@@ -27,12 +27,14 @@ _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 def open_sheet(source: Source) -> Sheet:
     settings = asdict(source)
-    path = Path(settings.pop("data"))
+    path, _ = Path(settings.pop("data")), settings.pop("scheduler")
     if source.data in datasets.NAMES and not path.is_file():
         return read_sheet(datasets.load(source.data), **settings)
     if source.data != "-" and not path.exists():
         names = ", ".join(datasets.NAMES)
         raise ValueError(f"there is no file {source.data!r}, and the data sets are {names}")
+    if path.is_dir():
+        raise ValueError(f"{source.data} is a folder, which only fit and predict read")
     with progress_bar("Reading"):
         return read_sheet(path, **settings)
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
 from mapmix.tables.numbers import is_number
 from mapmix.tables.reading import Sheet
 
@@ -27,21 +27,36 @@ def with_blanks(labels: Ints) -> pd.Series:
     return pd.Series(labels, dtype="Int64").mask(labels < 0)
 
 
+def outlier_column(labels: Ints, outliers: Bools) -> pd.Series:
+    return with_blanks(np.where(labels < 0, -1, outliers))
+
+
 def class_names(classes: tuple[object, ...], labels: Ints) -> list[str]:
     """The known class of each row's group; blank for a further group, or for none."""
     names = ["" if name is None else as_text(str(name)) for name in (*classes, None)]
     return [names[label] for label in labels]
 
 
-def labelled_rows(sheet: Sheet, results: pd.DataFrame) -> bytes:
-    """Input columns come first. One that shares a result's name gains the prefix "input_"."""
-    carried = {}
-    for name, column in sheet.columns.items():
+def carried_titles(names: list[str], results: pd.DataFrame) -> list[str]:
+    """An input column that shares a result's name gains the prefix "input_"."""
+    titles = []
+    for name in names:
         title = name
-        while title in results or (title != name and title in sheet.columns):
+        while title in results or (title != name and title in names):
             title = f"input_{title}"
-        carried[title] = list(map(as_text, column.cells))
+        titles.append(title)
+    return titles
+
+
+def labelled_rows(sheet: Sheet, results: pd.DataFrame) -> bytes:
+    """Input columns come first. Rows of totals stand in their places, with no results."""
+    carried, lines = {}, [*sheet.lines, *sheet.summaries]
+    names = carried_titles(list(sheet.columns), results)
+    for j, (name, column) in enumerate(zip(names, sheet.columns.values(), strict=True)):
+        cells = [*column.cells, *(row[j] for row in sheet.summaries.values())]
+        carried[name] = list(map(as_text, cells))
     frame = pd.concat([pd.DataFrame(carried, dtype=object), results], axis=1)
+    frame = frame.iloc[np.argsort(lines, kind="stable")]
     titles = list(map(as_text, frame.columns))
     # Only with both characters in the line end does the writer quote a cell that holds either.
     line_end = "\r\n" if any("\r" in "".join(cells) for cells in carried.values()) else "\n"

@@ -13,11 +13,10 @@ import mapmix as mm
 from mapmix.block_clustering import fit_block_mixture
 from mapmix.cli.inputs import as_model_sees, is_category, is_yes_or_no, repeats_its_values
 from mapmix.cli.options import BY_EM, FAMILIES, Method, Model, Prior
-from mapmix.clustering import Clustering
+from mapmix.data.chunks import Chunks
 from mapmix.data.reading import Cells, as_table
 from mapmix.data.table import Table
 from mapmix.data.treatments.identifiers import IDENTIFIER
-from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.models.mixture import Mixture
 from mapmix.models.priors.partition_priors import PartitionPrior
@@ -113,15 +112,18 @@ def table_for(
             f"none of the columns {list(sheet.columns)[:20]} is a measurement. Name those to use "
             "with --column, or if the file was misread, see --delimiter and --header"
         )
+    return table_of(model, selection.used, sheet), selection
+
+
+def table_of(model: Model, used: tuple[str, ...], sheet: Sheet) -> Table:
     if model == Model.AUTO:
-        return _numbers_and_words([sheet.columns[name] for name in selection.used]), selection
+        return _numbers_and_words([sheet.columns[name] for name in used])
     component = None if model in BY_EM else mixture_for(Method(model)).component
-    categories = component.categories(selection.used) if component else {}
+    categories = component.categories(used) if component else {}
     cells = {
-        name: as_model_sees(sheet.columns[name], j in categories)
-        for j, name in enumerate(selection.used)
+        name: as_model_sees(sheet.columns[name], j in categories) for j, name in enumerate(used)
     }
-    return as_table(pd.DataFrame(cells), component, allow_missing=True), selection
+    return as_table(pd.DataFrame(cells), component, allow_missing=True)
 
 
 def _numbers_and_words(columns: list[Column]) -> Table:
@@ -173,13 +175,18 @@ def _by_row(option: str, column: Column) -> Any:
 
 
 def fit_table(
-    table: Table, method: Method, n_jobs: int, roles: dict[str, Column]
-) -> Clustering | BlockMixtureFit:
+    table: Table | Chunks,
+    names: tuple[str, ...],
+    method: Method,
+    n_jobs: int,
+    roles: dict[str, Column],
+) -> Any:
+    n_rows = table.n_rows if isinstance(table, Chunks) else len(table.values)
     by_row = {option: _by_row(option, column) for option, column in roles.items()}
     if method.model in BY_EM:
         return fit_block_mixture(
             table,
-            _numbers_of_clusters(method.clusters, len(table.values)),
+            _numbers_of_clusters(method.clusters, n_rows),
             blocks="search" if method.model == Model.BLOCKS else "single",
             covariance=method.covariance.upper().split(",") if method.covariance else None,
             criterion=str(method.criterion or "bic"),
@@ -188,7 +195,7 @@ def fit_table(
             progress=True,
             **by_row,
         )
-    counts = _numbers_of_clusters(method.clusters, len(table.values))
+    counts = _numbers_of_clusters(method.clusters, n_rows)
     if method.clusters is not None and not method.clusters.isdigit():
         raise ValueError(f"--clusters must be one number for --model {method.model}, not a range")
     # The summary gives the diagnosis, in the command's own terms.
@@ -196,7 +203,7 @@ def fit_table(
         result = cluster(
             table,
             _prior_for(method) if method.model == Model.AUTO else mixture_for(method),
-            kinds=_kinds(method.kind, table.columns) or None,
+            kinds=_kinds(method.kind, names) or None,
             n_clusters=counts[0] if counts else None,
             estimate=str(method.estimate or "groups"),
             certify=method.certify,

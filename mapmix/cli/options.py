@@ -71,6 +71,7 @@ class Source:
     sheet: str | None = None
     missing: Sequence[str] = ()
     skip: Sequence[int] = ()
+    scheduler: str | None = None
 
     @property
     def title(self) -> str:
@@ -99,6 +100,11 @@ class Method:
     known: str | None = None
     together: str | None = None
 
+    @property
+    def read_as(self) -> Model:
+        """A regression's columns are read with their text, which becomes dummies."""
+        return Model.AUTO if self.response else self.model
+
 
 def _in_panel(panel: str) -> Any:
     return lambda help, *names, **more: Option(*names, help=help, rich_help_panel=panel, **more)
@@ -110,8 +116,8 @@ _bayesian, _em = _in_panel("Bayesian models"), _in_panel("Models fitted by EM")
 Data = Annotated[
     str,
     Argument(
-        help="A CSV, TSV, xlsx or Parquet file, compressed or not; - for standard input; or "
-        "faithful, galaxies, acidity, iris or wine.",
+        help="A CSV, TSV, xlsx or Parquet file, compressed or not; a folder of Parquet files; "
+        "- for standard input; or faithful, galaxies, acidity, iris or wine.",
         metavar="DATA",
     ),
 ]
@@ -205,6 +211,10 @@ Missing = Annotated[
     _reading("A code for missing values, such as -999; blank for none. Repeat.", metavar="CODE"),
 ]
 Skip = Annotated[list[int] | None, _reading("A line to pass over. Repeat.", min=1, metavar="LINE")]
+Scheduler = Annotated[
+    str | None,
+    _reading("A Dask cluster, whose workers see the folder and --out.", metavar="ADDRESS"),
+]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace results that are edited, or come from other data.")
 ]

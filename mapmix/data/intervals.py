@@ -121,14 +121,23 @@ def _spread_of_others(values: Floats, counts: Floats) -> Floats:
     return np.asarray(np.sqrt(np.maximum(squares - (counts * offsets / others) ** 2, 0)))
 
 
-def cell_variances(X: Floats, copies: Floats, rows_repeat: bool) -> Floats | None:
-    """The variance of h u in each cell, 0 if it is missing; or None if no column is coarse."""
-    variances = None
+def coarse_columns(X: Floats, copies: Floats, rows_repeat: bool) -> dict[int, Floats]:
+    """For each coarse column, (2, value): its values, and the variance of h u at each."""
+    found = {}
     for j, column in enumerate(X.T):
         values, counts = tally(column, None if (copies == 1).all() else copies)
         if (widths := half_widths(values, counts, rows_repeat)).any():
-            variances = np.zeros(X.shape) if variances is None else variances
-            variances[:, j] = np.nan_to_num(VARIANCE * np.interp(column, values, widths) ** 2)
+            found[j] = np.array([values, VARIANCE * widths**2])
+    return found
+
+
+def variances_within(X: Floats, coarse: dict[int, Floats]) -> Floats | None:
+    """The variance of h u in each cell, 0 if it is missing; or None if no column is coarse."""
+    if not coarse:
+        return None
+    variances = np.zeros(X.shape)
+    for j, (values, own) in coarse.items():
+        variances[:, j] = np.nan_to_num(np.interp(X[:, j], values, own))
     return variances
 
 

@@ -15,6 +15,7 @@ from mapmix.data.labels import NO_CLUSTER, Labelled, as_labels, cluster_names
 from mapmix.data.matching import find_columns
 from mapmix.data.reading import Cells, ColumnRules, UnseenLevelWarning, as_table
 from mapmix.data.screening import ColumnScreen, screen_columns
+from mapmix.data.subset import Subset
 from mapmix.data.table import Table, check_width
 from mapmix.data.treatments.plan import Treatments
 
@@ -63,6 +64,8 @@ class PreparedTable(Table):
     treatments
         What was chosen for each column, if no family was named. ``values`` are then on the
         working scale, while ``observed`` and ``match`` are in the user's units.
+    subset
+        If the given rows were taken from a longer table, where they lie in it.
     """
 
     given: Table
@@ -74,6 +77,7 @@ class PreparedTable(Table):
     classes: tuple[Any, ...] = ()
     resample: Resample | None = None
     treatments: Treatments | None = None
+    subset: Subset | None = None
 
     @classmethod
     def of(cls, given: Table, screen: ColumnScreen | None = None, used: Any = None) -> Self:
@@ -102,8 +106,8 @@ class PreparedTable(Table):
     @property
     def row_weights(self) -> Floats | None:
         """(given row,): its weight or count, if there are any."""
-        if self.resample:
-            return self.resample.weights
+        if drawn := self.resample or self.subset:
+            return drawn.weights
         return None if self.weights is None else self.to_all_rows(self.weights, 0.0)
 
     @cached_property
@@ -229,6 +233,8 @@ class PreparedTable(Table):
     def to_used_rows(self, labels: Any) -> NDArray[Any]:
         """The modelled rows' labels, from a result or from labels of all rows or of those."""
         names = cluster_names(labels)
+        if self.subset and len(names) == self.subset.n_rows:
+            names = names[self.subset.positions]
         names = names[self.rows] if names.shape == self.used.shape else names
         if isinstance(labels, Labelled) and (unplaced := names == NO_CLUSTER).any():
             # With nothing to go by, a row is likeliest to be in the largest cluster.

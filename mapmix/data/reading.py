@@ -25,6 +25,13 @@ class UnseenLevelWarning(UserWarning):
     """A new row has a level that the fit never saw, which is taken as missing."""
 
 
+def unseen_note(column: str, example: object, n_cells: int) -> str:
+    return (
+        f"Column {column!r} has levels that the fit never saw, such as {example!r}. Those cells "
+        f"({n_cells:,}) were taken as missing."
+    )
+
+
 class ColumnRules(Protocol):
     """What a model says about the columns before it sees them. See ``Component``."""
 
@@ -136,10 +143,7 @@ class Cells:
             rows, given = np.flatnonzero(np.isin(codes, unseen)), distinct.tolist()[unseen[0]]
             if not lenient:
                 raise CellError(rows[0], self.columns[column], given, unknown_level(levels))
-            note = (
-                f"Column {self.columns[column]!r} has levels that the fit never saw, such as "
-                f"{given!r}. Those cells ({len(rows):,}) were taken as missing."
-            )
+            note = unseen_note(self.columns[column], given, len(rows))
             warnings.warn(note, UnseenLevelWarning, stacklevel=2)
         return np.array([*(value_of.get(cell, np.nan) for cell in found), np.nan])[codes], levels
 

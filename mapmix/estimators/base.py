@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.chunks import Chunks, is_chunked
 from mapmix.data.reading import as_frame
 from mapmix.data.table import CellError
 from mapmix.inference.results import HoldsResult
@@ -16,6 +17,11 @@ from mapmix.report.described import Described
 
 class CellTypeError(CellError, TypeError):
     """A cell is neither a number nor text, for which scikit-learn demands a TypeError."""
+
+
+def _in_memory(X: Any) -> Any:
+    """scikit-learn's checks would gather a Dask table, so they get its first row."""
+    return Chunks.of(X).head(1) if is_chunked(X) else X
 
 
 class Clusterer(Described, HoldsResult, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -42,7 +48,7 @@ class Clusterer(Described, HoldsResult, ClusterMixin, BaseEstimator):  # type: i
     @contextmanager
     def _fitting(self, X: Any) -> Iterator[None]:
         """Records X's width and names, and raises the errors that scikit-learn expects."""
-        frame, named = as_frame(X)
+        frame, named = as_frame(X := _in_memory(X))
         if not named:
             self._check_bare(X)
         validate_data(self, frame if named else X, reset=True, skip_check_array=True)
@@ -56,9 +62,9 @@ class Clusterer(Described, HoldsResult, ClusterMixin, BaseEstimator):  # type: i
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        if not as_frame(X)[1]:
-            self._check_bare(X)
-            validate_data(self, X, reset=False, skip_check_array=True)
+        if not as_frame(rows := _in_memory(X))[1]:
+            self._check_bare(rows)
+            validate_data(self, rows, reset=False, skip_check_array=True)
         return X
 
     def _check_bare(self, X: Any) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from mapmix.data.chunks import is_chunked
 from mapmix.data.resampling import as_numbers
 from mapmix.data.treatments.choosing import Kinds
 from mapmix.data.weights import read_weighting
@@ -26,6 +27,8 @@ class BayesianClustering(Clusterer):
         Overrides some columns' kinds, or those of all, as in ``mm.cluster``.
     n_clusters : int or None
         Exactly this many groups. None is the most probable number.
+    subset : int, False or None
+        The rows on which a long table's posterior is sampled, as in ``mm.cluster``.
     estimate : "groups", "map", "best-visited", "vi" or "binder"
         What labels the rows. A group is one cluster or several; the rest are partitions into
         the model's own clusters.
@@ -71,6 +74,7 @@ class BayesianClustering(Clusterer):
         *,
         kinds: Kinds = None,
         n_clusters: int | None = None,
+        subset: int | bool | None = None,
         estimate: str = "groups",
         draws: int | None = None,
         tune: int | None = None,
@@ -81,6 +85,7 @@ class BayesianClustering(Clusterer):
         self.model = model
         self.kinds = kinds
         self.n_clusters = n_clusters
+        self.subset = subset
         self.estimate = estimate
         self.draws = draws
         self.tune = tune
@@ -108,7 +113,9 @@ class BayesianClustering(Clusterer):
         settings = self.get_params(deep=False) | {"weights": weights, "counts": counts}
         seed = settings.pop("random_state")
         with self._fitting(X):
-            if sample_weight is not None:
+            if sample_weight is not None and is_chunked(X):
+                settings["weights"] = sample_weight  # which is refused, without gathering X
+            elif sample_weight is not None:
                 found = read_weighting(as_numbers(X), weights, counts, sample_weight)
                 settings["weights" if found.relative else "counts"] = found.values
             result = cluster(

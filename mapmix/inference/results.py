@@ -33,7 +33,8 @@ class HoldsResult(Labelled):
     result_: Any
 
     def row_labels(self) -> Ints:
-        labels: Ints = result_of(self).row_labels()
+        result_of(self)  # refuses one that has not been fitted
+        labels: Ints = self.result_.row_labels()
         return labels
 
     @property
@@ -49,7 +50,7 @@ def result_of(source: Any) -> Any:
         return source
     if "result_" not in vars(source):
         raise ValueError(f"this {type(source).__name__} has not been fitted; call its fit first")
-    return source.result_
+    return result_of(source.result_)
 
 
 def data_of(source: Any) -> PreparedTable | None:

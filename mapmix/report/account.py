@@ -17,12 +17,12 @@ from mapmix.analysis.profiles.profile import Profile, profile
 from mapmix.analysis.regression import coefficients
 from mapmix.arrays import Floats, Ints
 from mapmix.data.prepared import PreparedTable
+from mapmix.data.subset import Census, marks_of
 from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.models.families.gaussian.regression import Regression
 from mapmix.report.content import counted
 
-SURE = 0.9  # a row's probability of its own group, below which it is in doubt
 _MOST_COLUMNS = 30
 # The VI and Binder partitions are only set beside the result, so a short search will do.
 _FEWEST_DRAWS, _MOST_DRAWS, _LABELS_SEARCHED, _STARTS = 20, 100, 100_000, 2
@@ -104,19 +104,30 @@ class Account:
     @property
     def headline(self) -> str:
         count = counted(self.result.n_clusters, self.noun)
-        return f"{count} in {counted(np.sum(self.labels >= 0), 'row')}"
+        return f"{count} in {counted(self.census.sizes.sum(), 'row')}"
 
     @cached_property
     def profile(self) -> Profile:
         return profile(self.result, self.extra, most=_MOST_COLUMNS)
 
+    @cached_property
+    def census(self) -> Census:
+        """Of the whole table, even if the result holds only a subset."""
+        if self.data.subset:
+            return self.data.subset.census
+        cells = self.data.given.values[:, list(self.data.screen.kept)]
+        marks = marks_of(self.labels, self.probabilities, self.result.outliers, cells)
+        return Census.of(marks, self.result.n_clusters)
+
     @property
     def n_doubtful(self) -> int:
-        return int(np.sum(self.probabilities[np.arange(len(self.labels)), self.labels] < SURE))
+        return self.census.doubtful
 
     @property
     def lines(self) -> Ints:
-        return np.asarray(self.origin.lines or range(len(self.labels)))
+        lines, subset = self.origin.lines, self.data.subset
+        places = subset.positions if subset else np.arange(len(self.labels))
+        return np.array([lines[place] for place in places]) if lines else places
 
     @property
     def used(self) -> list[str]:

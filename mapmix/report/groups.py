@@ -8,9 +8,10 @@ import pandas as pd
 
 from mapmix.analysis import plots
 from mapmix.analysis.profiles.wording import estimate_and_interval, item_name, percent
+from mapmix.data.subset import SURE
 from mapmix.data.table import Table
 from mapmix.data.treatments.kinds import MOST_RATINGS
-from mapmix.report.account import SURE, Account
+from mapmix.report.account import Account
 from mapmix.report.content import (
     Bullets,
     Cell,
@@ -66,7 +67,7 @@ def _name(noun: str, k: int, under: str = "") -> Cell:
 
 
 def _how_sure(account: Account) -> str:
-    n_rows, noun, count = np.sum(account.labels >= 0), account.noun, account.result.n_clusters
+    n_rows, noun, count = account.census.sizes.sum(), account.noun, account.result.n_clusters
     placed = (
         f"Every row is placed with at least {SURE:.0%} certainty."
         if not account.n_doubtful
@@ -98,16 +99,21 @@ def warnings(account: Account) -> list[str]:
             f"Treat these {noun}s and chances as provisional: the computation has not been shown "
             "to settle on one answer. “Can the probabilities be trusted?”, below, says why.",
         )
-    cells = data.given.values[account.labels >= 0][:, list(data.screen.kept)]
-    if incomplete := np.isnan(cells).any(axis=1).sum():
+    if incomplete := account.census.incomplete:
         notes.append(f"Rows with missing values ({incomplete:,}) were placed by those they have.")
-    if data.row_weights is not None:
+    if data.subset and len(account.labels) < data.subset.n_rows:
+        notes.append(
+            f"Sizes count every row. Averages and pictures come from a subset of "
+            f"{len(account.labels):,}. Any rare {noun} has more than its share of those rows, and "
+            "the averages allow for that."
+        )
+    elif data.row_weights is not None and not data.subset:
         notes.append("Shares, averages and medians are weighted. Numbers of rows are not.")
     if data.known is not None:
         notes.append(f"Rows whose class was given keep it. A {noun} with no class is new.")
     if data.ids is not None:
         notes.append(f"Rows said to belong together were kept in one {noun}.")
-    if unplaced := np.sum(account.labels < 0):
+    if unplaced := account.census.unplaced:
         notes.append(f"Rows with nothing to go by ({unplaced:,}) have no {noun}.")
     return notes
 
@@ -228,23 +234,29 @@ def _doubt(account: Account) -> list[Section]:
     shares[np.arange(len(labels)), labels] = -1
     pairs = np.sort(np.column_stack([labels, shares.argmax(axis=1)])[in_doubt], axis=1)
     counts = pd.DataFrame(pairs).value_counts()
-    between = [f"{n:,} between {noun}s {a} and {b}" for (a, b), n in counts.head(5).items()]
+    scale = account.n_doubtful / max(len(pairs), 1)  # 1, unless these rows are a subset
+    between = [
+        f"{'about ' * (scale != 1)}{n * scale:,.0f} between {noun}s {a} and {b}"
+        for (a, b), n in counts.head(5).items()
+    ]
     text = (
         f"Rows with less than a {SURE:.0%} chance of belonging to their own {noun}: "
         f"{account.n_doubtful:,}. The doubt lies{' chiefly' * (len(counts) > 5)} here:"
     )
-    return [Section("Which rows are in doubt?", [text, Bullets(between)])]
+    return [Section("Which rows are in doubt?", [text, Bullets(between)])] * bool(between)
 
 
 def _outliers(account: Account) -> Section:
     rows, noun, place = np.flatnonzero(account.result.outliers), account.noun, account.origin.place
-    if not len(rows):
+    if not (count := account.census.outliers):
         looked = account.groups or account.em
         return Section("Outliers", ["None was found." if looked else "None was looked for."])
     text = (
-        f"Rows that fit no {noun} well: {len(rows):,}. They may be errors or rare cases. Each is "
+        f"Rows that fit no {noun} well: {count:,}. They may be errors or rare cases. Each is "
         f"counted with its nearest {noun}."
     )
+    if not len(rows):  # None is in the subset.
+        return Section("Outliers", [text])
     table = _numbers(account)
     if not table.columns:
         numbers = listed(list(map(str, account.lines[rows])), _MOST_NAMES)
@@ -261,10 +273,9 @@ def _outliers(account: Account) -> Section:
             [str(account.lines[row]), _name(noun, account.labels[row]), table.columns[j], *values]
         )
     titles = [place.capitalize(), "Nearest", "Oddest column", "Its value", "Usual there"]
-    caption = f"The {len(lines)} farthest out. " * (len(lines) < len(rows))
-    caption += (
-        "Rows count from 0." if account.origin.lines is None else "labels.csv marks them all."
-    )
+    caption = f"The {len(lines)} farthest out{' in the subset' * (count != len(rows))}. "
+    caption *= len(lines) < count
+    caption += "Rows count from 0." if account.origin.lines is None else "The labels mark them all."
     return Section("Outliers", [text, TextTable(titles, lines, caption)])
 
 

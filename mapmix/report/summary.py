@@ -1,7 +1,8 @@
 """The report in a dozen lines, in the same order."""
 
 from mapmix.analysis.profiles.wording import percent
-from mapmix.report.account import SURE, Account
+from mapmix.data.subset import SURE
+from mapmix.report.account import Account
 from mapmix.report.content import counted, listed
 from mapmix.report.em import convergence, lead
 
@@ -21,7 +22,7 @@ def summary(account: Account) -> dict[str, str]:
         facts[f"{len(rest)} more"] = f"of {rest.min():,} to {counted(rest.max(), 'row')}"
     doubtful = f"{counted(account.n_doubtful, 'row')} under {SURE:.0%} sure"
     facts["How sure"] = f"{doubtful}. " * (len(sizes) > 1) + number_in_brief(account)
-    if outliers := account.result.outliers.sum():
+    if outliers := account.census.outliers:
         facts["Outliers"] = f"{outliers:,}, each counted with its nearest {noun}"
     facts["Columns used"] = listed(account.used, _MOST_NAMES) or "none"
     if account.unused:

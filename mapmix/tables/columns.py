@@ -62,12 +62,15 @@ class Column:
                 f"{self.locate(int(differ.argmax()))}: that mark may be decimal or group "
                 "thousands. Give --decimal . or --decimal ,"
             )
-        values = np.where(
-            np.isin(values, [read_roughly([c]) for c in self.missing]), np.nan, values
-        )
+        self._check_for_codes(values := self.without_codes(values))
+        return values
+
+    def without_codes(self, values: Floats) -> Floats:
+        return np.where(np.isin(values, [read_roughly([c]) for c in self.missing]), np.nan, values)
+
+    def _check_for_codes(self, values: Floats) -> None:
         if (code := missing_value_code(values)) is not None:
             self._doubt(int(np.argmax(values == code)), "it recurs, far from the other values")
-        return values
 
     def words(self) -> list[str | None]:
         """The cells as categories, among which "none" and "nil" are answers."""

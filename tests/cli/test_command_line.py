@@ -188,7 +188,7 @@ def test_check_reads_labels_from_a_column_or_a_file():
     ("command", "message"),
     [
         ("fit nothing.csv", "no file 'nothing.csv'"),
-        ("fit .", "directory"),
+        ("fit .", "has no Parquet files"),
         ("fit data.csv --exclude sites", "did you mean 'site'"),
         ("fit data.csv --exclude a,b", "is a measurement"),
         ("fit data.csv --column site --model niw", "line 2, column 'site' holds 'north'"),

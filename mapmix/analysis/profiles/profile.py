@@ -229,8 +229,9 @@ def _sizes(
     lower, upper = _interval(np.array(drawn), sizes / sizes.sum(), level)
     with np.errstate(invalid="ignore"):
         certainty = totals(members.labels, members.weights * own) / sizes
+    subset = members.data.subset
     columns = {
-        "rows": totals(members.labels, None).astype(np.int64),
+        "rows": subset.census.sizes if subset else totals(members.labels, None).astype(np.int64),
         "share": sizes / sizes.sum(),
         "lower": lower,
         "upper": upper,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mapmix.arrays import Floats, Ints
+from mapmix.data.chunks import Chunks
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import as_frame
 from mapmix.data.table import default_names
@@ -144,11 +145,15 @@ def used_variables(data: PreparedTable, rows: Ints) -> list[Variable]:
 
 def other_variables(X: Any, data: PreparedTable, rows: Ints) -> list[Variable]:
     """The columns of X that were not clustered on. Its rows are the table's, in the same order."""
+    if data.subset:
+        chunks = Chunks.of(pd.DataFrame(X) if isinstance(X, dict) else X)
+        X = chunks.take(data.subset.positions) if chunks.n_rows == data.subset.n_rows else X
     frame, named = as_frame(X)
     frame = pd.DataFrame(X) if frame is None else frame
     if len(frame) != len(data.used):
+        n_rows = data.subset.n_rows if data.subset else len(data.used)
         raise ValueError(
-            f"the other columns have {len(frame):,} rows, but {len(data.used):,} were fitted; "
+            f"the other columns have {len(frame):,} rows, but {n_rows:,} were fitted; "
             "they must be of the same rows, in the same order"
         )
     named = named or isinstance(X, dict)

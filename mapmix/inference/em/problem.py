@@ -9,6 +9,7 @@ import numpy as np
 
 from mapmix.arrays import Bools, Floats
 from mapmix.inference.em import selection
+from mapmix.inference.em.scaling import ScaledRows
 from mapmix.inference.em.selection import (
     COLLAPSED,
     FITTED,
@@ -19,8 +20,21 @@ from mapmix.inference.em.selection import (
     Trial,
 )
 from mapmix.inference.em.steps.iterate import Stopping, iterate
-from mapmix.inference.em.steps.state import Floor, MixtureArrays, Moments, TiledRows, empty_mixture
-from mapmix.inference.em.steps.tiles import full_moments, layout_of, scratch_for, tile_rows
+from mapmix.inference.em.steps.state import (
+    BlockLayout,
+    Floor,
+    MixtureArrays,
+    Moments,
+    TiledRows,
+    empty_mixture,
+)
+from mapmix.inference.em.steps.tiles import (
+    full_moments,
+    layout_of,
+    scratch_for,
+    tile_rows,
+    with_noise,
+)
 from mapmix.models.covariance_structure import Structure, count_parameters
 
 MOST_COVARIANCE_ENTRIES = 50_000_000  # components times columns squared
@@ -50,15 +64,30 @@ class EMProblem:
     cancelled: Bools = field(default_factory=lambda: np.zeros(1, dtype=bool))  # see Workers
     noise_widths: Floats | None = None  # (column,): the sides of the box in which noise is uniform
     cell_variances: Floats | None = None  # as ``values``, if some cells stand for intervals
+    pool: ScaledRows | None = None  # of a long table: see ``pool``
 
     @cached_property
     def rows(self) -> TiledRows:
-        return tile_rows(self.values, self.weights, self.noise_widths, self.cell_variances)[0]
+        rows = tile_rows(self.values, self.weights, self.cell_variances)[0]
+        return with_noise(rows, self.noise_widths)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.weights.sum())
+
+    def on(self, rows: ScaledRows) -> "EMProblem":
+        """The same problem for other rows, in memory."""
+        settings = self.floor, self.equal_weights, self.criterion, self.cancelled, self.noise_widths
+        return EMProblem(rows.values, rows.weights, *settings, rows.cell_variances)
 
     @cached_property
     def penalty(self) -> float:
         """BIC's charge for a parameter."""
-        return math.log(self.rows.total_weight)
+        return math.log(self.total_weight)
 
     @cached_property
     def share_seen(self) -> float:
@@ -76,7 +105,7 @@ class EMProblem:
         return self._iterate(fit.structure, moments, mixture, stopping, fit.n_iter)
 
     def moments_of(self, fit: EMFit) -> Moments:
-        return full_moments(self.rows, layout_of(fit.structure), fit.mixture)
+        return self._full_moments(layout_of(fit.structure), fit.mixture)
 
     def to_beat(self, score: float, structure: Structure, n_components: int) -> float:
         """The log likelihood that a model needs, at the least, to reach a criterion's value."""
@@ -85,6 +114,23 @@ class EMProblem:
     def _n_parameters(self, structure: Structure, n_components: int) -> int:
         of_noise = 0 if self.noise_widths is None else NOISE_PARAMETERS
         return count_parameters(structure, n_components, self.equal_weights) + of_noise
+
+    def _full_moments(self, layout: BlockLayout, mixture: MixtureArrays) -> Moments:
+        return full_moments(self.rows, layout, mixture)
+
+    def _alternate(
+        self,
+        layout: BlockLayout,
+        floor: Floor,
+        warm: bool,
+        until: Stopping,
+        moments: Moments,
+        mixture: MixtureArrays,
+    ) -> tuple[float, float, int, bool]:
+        arrays = moments, mixture, scratch_for(self.rows, len(moments.counts), layout.first)
+        return iterate(
+            self.rows, layout, floor, self.equal_weights, warm, until, self.cancelled, *arrays
+        )
 
     def _iterate(
         self,
@@ -97,18 +143,17 @@ class EMProblem:
         """``n`` iterations have been run already."""
         layout, k = layout_of(structure), len(moments.counts)
         floor = Floor(self.floor.variances[layout.order], self.floor.coarse[layout.order])
-        arrays = moments, mixture, scratch_for(self.rows, k, layout.first)
-        log_likelihood, log_certainty, n_more, converged = iterate(
-            self.rows, layout, floor, self.equal_weights, n > 0, until, self.cancelled, *arrays
+        log_likelihood, log_certainty, n_more, converged = self._alternate(
+            layout, floor, n > 0, until, moments, mixture
         )
         if self.cancelled[0]:
             raise CancelledError
         n_parameters = self._n_parameters(structure, k)
-        bic = 2 * log_likelihood - n_parameters * math.log(self.rows.total_weight)
+        bic = 2 * log_likelihood - n_parameters * math.log(self.total_weight)
         support, status, rank = moments.support.tolist(), COLLAPSED, Rank(False, -math.inf)
         counts = moments.counts.tolist()
         strays = sum(n for n, m in zip(counts, support, strict=True) if max(n, m) < LEAST_CLUSTER)
-        noise = 0.0 if self.noise_widths is None else self.rows.total_weight - sum(counts)
+        noise = 0.0 if self.noise_widths is None else self.total_weight - sum(counts)
         if math.isfinite(bic):
             each, total = zip(*(selection.rows_needed(b, k) for b in structure), strict=True)
             enough = selection.has_rows(max(1, *each), max(total), support)

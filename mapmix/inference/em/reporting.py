@@ -29,11 +29,13 @@ def report(
     keep_order: bool,
 ) -> BlockMixtureFit:
     back = np.argsort(layout_of(best.structure).order)
-    means = best.mixture.means[:, back] * data.scale + data.centre
-    covariances = best.mixture.covariances[:, back][:, :, back] * np.outer(data.scale, data.scale)
+    means = best.mixture.means[:, back] * data.scaling.scale + data.scaling.centre
+    covariances = best.mixture.covariances[:, back][:, :, back] * np.outer(
+        data.scaling.scale, data.scaling.scale
+    )
     weights, noise = np.exp(best.mixture.log_weights), None
     if problem.noise_widths is not None:
-        noise = Noise(1 - float(weights.sum()), data.box * data.scale + data.centre)
+        noise = Noise(1 - float(weights.sum()), data.box * data.scaling.scale + data.scaling.centre)
         weights /= weights.sum()
     model = BlockMixture(weights, means, covariances, best.structure, noise)
     path = _path(problem, best, space.models) if space.models and not space.partition else []
@@ -90,13 +92,18 @@ def _assemble(
         noise=model.noise,
         **_table(trials, data),
     )
-    if fit.noise is None:
-        return fit
-    note = (
-        f"Outliers ({fit.outliers.sum():,}) went to a noise component, and play no part in the "
+    return (
+        replace(fit, notes=(*fit.notes, outlier_note(int(fit.outliers.sum()))))
+        if fit.noise
+        else fit
+    )
+
+
+def outlier_note(count: int) -> str:
+    return (
+        f"Outliers ({count:,}) went to a noise component, and play no part in the "
         "clusters' means and covariances. Each keeps the label of its nearest cluster."
     )
-    return replace(fit, notes=(*fit.notes, note))
 
 
 def _in_users_terms(trials: list[Trial], data: ScaledTable) -> list[Trial]:
@@ -127,13 +134,13 @@ def _all_columns_from_kept(data: ScaledTable) -> tuple[Floats, Floats]:
     for column in data.table.screen.dependent:
         complete = rows[~np.isnan(rows[:, [*kept, column]]).any(axis=1)]
         design = np.column_stack(
-            [(complete[:, kept] - data.centre) / data.scale, np.ones(len(complete))]
+            [(complete[:, kept] - data.scaling.centre) / data.scaling.scale, np.ones(len(complete))]
         )
         solution = np.full(len(kept) + 1, np.nan)
         if len(complete) > len(kept):
             solution[:] = np.linalg.lstsq(design, complete[:, column])[0]
-        slopes[:, column] = solution[:-1] / data.scale
-        intercepts[column] = solution[-1] - data.centre @ slopes[:, column]
+        slopes[:, column] = solution[:-1] / data.scaling.scale
+        intercepts[column] = solution[-1] - data.scaling.centre @ slopes[:, column]
     return intercepts, slopes
 
 
@@ -173,13 +180,11 @@ def _table(trials: list[Trial], data: ScaledTable) -> dict[str, Any]:
 
 
 def _notes(data: ScaledTable, best: Trial) -> tuple[str, ...]:
-    notes, empty = list(data.table.notes), data.table.empty
-    if count := np.isnan(data.table.given.values)[~empty].sum():
-        notes.append(f"Missing cells ({count:,}) were taken to be missing at random.")
-    if empty.any():
-        notes.append(
-            f"Wholly empty rows ({int(empty.sum()):,}) have no cluster: their label is -1."
-        )
+    notes = list(data.table.notes)
+    if data.n_missing:
+        notes.append(f"Missing cells ({data.n_missing:,}) were taken to be missing at random.")
+    if data.n_empty:
+        notes.append(f"Wholly empty rows ({data.n_empty:,}) have no cluster: their label is -1.")
     if data.weighting.relative:
         notes.append(
             "The weights were taken as relative. They are worth "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints, Seed
+from mapmix.data.chunks import chunk_by_chunk
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reduction import ReducedTable
@@ -159,18 +160,22 @@ class BlockMixtureFit(Result):
             raise ValueError("no column varies, so there is no covariance to decompose")
         return direct_sum(self.block_spectra())
 
+    @chunk_by_chunk
     def predict_proba(self, X: Any) -> Floats:
         """Membership probabilities of shape (row, component); NaN for a wholly empty row."""
         return self.model.evaluate(self.data.match(X).values)[0]
 
+    @chunk_by_chunk
     def predict(self, X: Any) -> Ints:
         """Each row's most probable component; -1 for a wholly empty row."""
         return labels_from(self.predict_proba(X))
 
+    @chunk_by_chunk
     def outlier_probability(self, X: Any) -> Floats:
         """Each row's probability of being noise; 0 if the mixture has none."""
         return self.model.noise_probability(self.data.match(X).values)
 
+    @chunk_by_chunk
     def score_samples(self, X: Any) -> Floats:
         """The log density of each row's observed cells, in the columns that were modelled."""
         return self.model.evaluate(self.data.match(X).values)[1]

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mapmix.arrays import Floats
-from mapmix.data.intervals import VARIANCE, cell_variances, recording_step
+from mapmix.data.intervals import VARIANCE, coarse_columns, recording_step, variances_within
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.repeats import design_effect, equal_rows, times_copied
 from mapmix.data.weights import Weighting
@@ -17,9 +18,46 @@ FINEST_STEP, COARSE_STEP = 1e-7, 0.05  # as fractions of a column's spread
 NARROWEST = 1e-140  # a smaller standard deviation cannot be squared
 
 
+class ScaledRows(NamedTuple):
+    values: Floats
+    weights: Floats
+    cell_variances: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """From any rows' modelled cells to EM's units: (cell - centre) / scale."""
+
+    centre: Floats
+    scale: Floats
+    intervals: dict[
+        int, Floats
+    ]  # of each coarse column, (2, value): its values and their variances
+
+    def values(self, cells: Floats) -> Floats:
+        return (cells - self.centre) / self.scale
+
+    def cell_variances(self, values: Floats) -> Floats | None:
+        return variances_within(values, self.intervals)
+
+    def stretched(self, ratio: Any) -> "Scaling":
+        ratios = np.broadcast_to(ratio, self.scale.shape)
+        intervals = {
+            j: own / ratios[j] ** np.array([[1], [2]]) for j, own in self.intervals.items()
+        }
+        return Scaling(self.centre, self.scale * ratio, intervals)
+
+    def sample(self, cells: Floats, weights: Floats, total: float) -> ScaledRows:
+        """Rows that stand for a table of that total weight, sorted as the table's own are."""
+        values = self.values(cells[order := equal_rows(cells)[0]])
+        return ScaledRows(
+            values, weights[order] * total / weights.sum(), self.cell_variances(values)
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class ScaledTable:
-    """``values`` are (the modelled cells - centre) / scale, perhaps with copies merged.
+    """``values`` are the modelled cells after ``scaling``, perhaps with copies merged.
 
     ``weights`` are the table's divided by ``copies``, so that they count independent rows.
     """
@@ -28,12 +66,14 @@ class ScaledTable:
     standardize: bool
     values: Floats
     weights: Floats
-    centre: Floats
-    scale: Floats
+    scaling: Scaling
     floor: Floor
     copies: float
     cell_variances: Floats | None  # as ``values``, if some cells stand for intervals
     weighting: Weighting
+    seen: Floats  # (column,): the weight of the rows that have a value
+    n_missing: int  # cells
+    n_empty: int  # rows
 
     @property
     def box(self) -> Floats:
@@ -46,7 +86,7 @@ class ScaledTable:
     @property
     def log_jacobian(self) -> float:
         """What turns a log likelihood of ``values`` to one in the table's units."""
-        return -float(self.weights @ ~np.isnan(self.values) @ np.log(self.scale))
+        return -float(self.seen @ np.log(self.scaling.scale))
 
 
 def scale_table(
@@ -80,12 +120,14 @@ def scale_table(
     # A column that others give up to rounding, such as a total, is thin in every cluster. That is
     # no collapse, so its floor stays well below what the whole table shows.
     step = np.where(coarse, step, np.minimum(step, scale * _residual_deviations(values) / 4))
-    variances = cell_variances(values, weights, rows_repeat=bool(weights.mean() >= 2))
-    if variances is not None:  # Intervals keep those columns from collapsing, with no floor.
-        step[variances.any(axis=0)] = 0.0
+    intervals = coarse_columns(values, weights, rows_repeat=bool(weights.mean() >= 2))
+    step[list(intervals)] = 0.0  # Intervals keep those columns from collapsing, with no floor.
     floor = Floor((np.maximum(step, FINEST_STEP * spread) / scale) ** 2 / (2 * math.pi), coarse)
     return ScaledTable(
-        table, standardize, values, weights, centre, scale, floor, copies, variances, weighting
+        *(table, standardize, values, weights, Scaling(centre, scale, intervals), floor, copies),
+        *(variances_within(values, intervals), weighting, weights @ ~np.isnan(values)),
+        n_missing=int(np.isnan(table.given.values)[~table.empty].sum()),
+        n_empty=int(table.empty.sum()),
     )
 
 

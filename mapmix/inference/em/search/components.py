@@ -61,7 +61,7 @@ class ModelSearch:
 
     def _choose_k(self, asked: Sequence[int] | None) -> None:
         problem, (n_rows, size) = self.fitter.problem, self.fitter.starts.filled.shape
-        most = int(problem.rows.total_weight / ROWS_PER_COMPONENT + 1e-9)
+        most = int(problem.total_weight / ROWS_PER_COMPONENT + 1e-9)
         most = max(1, min(most, n_rows, MOST_COMPONENTS, MOST_COVARIANCE_ENTRIES // size**2))
         self.wanted = set(asked or range(1, min(FIRST_RANGE, most) + 1))
         neighbours = {k + step for k in asked or () for step in (-1, 1) if 1 < k < n_rows}
@@ -96,7 +96,7 @@ class ModelSearch:
             return set()
         fewer = self.wanted & {best.n_components - 1}
         rival, problem = self._leader(fewer), self.fitter.problem
-        n_rows = problem.rows.total_weight
+        n_rows = problem.total_weight
         if rival and problem.criterion.passes_over(best, rival, n_rows, problem.share_seen):
             return fewer
         return {*fewer, best.n_components}
@@ -112,7 +112,7 @@ class ModelSearch:
         if (best := self._leader(self.wanted)) is None:
             raise CollapseError
         problem = self.fitter.problem
-        criterion, n_rows = problem.criterion, problem.rows.total_weight
+        criterion, n_rows = problem.criterion, problem.total_weight
         single, one_more = self._leader({1}), self._leader({best.n_components + 1})
         if single and criterion.falls_back_on_one(best, single, n_rows):
             return self.fitter.finish(single)

@@ -41,7 +41,7 @@ def search_with_noise_if_better(
     if _may_have_outliers(plain, noisy_problem):
         with suppress(CollapseError):
             noisy = search(noisy_problem)
-            n_rows = problem.rows.total_weight
+            n_rows = problem.total_weight
             if problem.criterion.prefers_noise(noisy.best, plain.best, n_rows, len(widths)):
                 return noisy
     return plain

@@ -34,7 +34,7 @@ class Fitter:
 
     @property
     def is_small(self) -> bool:
-        n_rows, size = self.problem.values.shape
+        n_rows, size = self.problem.n_rows, self.problem.values.shape[1]
         return bool(n_rows * size * max(size, 8) <= SMALL_WORK)
 
     @property
@@ -56,7 +56,7 @@ class Fitter:
         return fits
 
     def _pilots(self) -> list[Structure]:
-        n_rows, size = self.problem.values.shape
+        n_rows, size = self.problem.n_rows, self.problem.values.shape[1]
         models = PILOT_MODELS if n_rows > 2 * size else PILOT_MODELS[:1]
         return list(dict.fromkeys(make_structure([(range(size), model)]) for model in models))
 
@@ -174,7 +174,7 @@ class Fitter:
 
     def is_close(self, fit: EMFit, lead: float) -> bool:
         """Whether running EM for longer could take a fit into the lead."""
-        return fit.rank.score > lead - 10 - 20 * SEARCH_TOL * self.problem.rows.total_weight
+        return fit.rank.score > lead - 10 - 20 * SEARCH_TOL * self.problem.total_weight
 
     def finish(self, fit: EMFit) -> EMFit:
         """Run to the tolerance that was asked for."""

@@ -5,19 +5,20 @@ and sphered columns find thin, parallel or tilted ones. Further starts split a c
 with one fewer, or merge two of a fit with one more. None of this is random.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.screening import centre_and_spread
+from mapmix.inference.em.pool import EXTREME_ROWS
 from mapmix.inference.em.problem import EMFit, EMProblem
+from mapmix.inference.em.scaling import ScaledRows
 from mapmix.inference.em.steps.state import Moments, empty_moments
-from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows
+from mapmix.inference.em.steps.tiles import evaluate, layout_of, tile_rows, with_noise
 from mapmix.inference.seeding import spread_centres
 
 SAMPLE_ROWS = 2000  # starts are built and compared on no more than about this many
-EXTREME_ROWS = 10  # always sampled, since one of them can spoil every fit that ignores it
 NEIGHBOURS = 5  # a row starts as noise if it is far from having so many
 
 
@@ -42,10 +43,14 @@ def _damping(missing: np.ndarray) -> Floats:
 
 
 def moments_from_labels(
-    filled: Floats, weights: Floats, labels: Ints, cell_variances: Floats | None = None
+    filled: Floats,
+    weights: Floats,
+    labels: Ints,
+    cell_variances: Floats | None = None,
+    n_components: int | None = None,
 ) -> Moments:
     """``labels`` take every value from 0 to their largest. Rows labelled -1 are left out."""
-    moments = empty_moments(int(labels.max()) + 1, filled.shape[1])
+    moments = empty_moments(n_components or int(labels.max()) + 1, filled.shape[1])
     for k in range(len(moments.counts)):
         members = np.flatnonzero(labels == k)
         rows, own_weights = filled[members], weights[members]
@@ -104,7 +109,8 @@ class Starts:
     def splits(self, fit: EMFit, how_many: int) -> list[Moments]:
         """Starts with one more component: the most promising cuts, and the worst-fitted rows."""
         own = self.sample
-        rows, places = tile_rows(own.values, own.weights, own.noise_widths, own.cell_variances)
+        rows, places = tile_rows(own.values, own.weights, own.cell_variances)
+        rows = with_noise(rows, own.noise_widths)
         by_row = evaluate(rows, layout_of(fit.structure), fit.mixture)[places]
         labels, new = by_row[:, :-1].argmax(axis=1), fit.n_components
         is_noise = by_row[:, :-1].sum(axis=1) < 0.5
@@ -192,20 +198,19 @@ def _isolated(filled: Floats) -> Bools:
 
 
 def _sample(problem: EMProblem, size: int) -> EMProblem:
-    n_rows = len(problem.values)
-    if n_rows <= 1.5 * size:
+    if problem.n_rows <= 1.5 * size:
         return problem
+    problem = problem.on(problem.pool) if problem.pool else problem
+    n_rows, offsets = len(problem.values), problem.values - np.nanmedian(problem.values, axis=0)
     # Rows are sorted, so evenly spaced ones are a stratified sample.
     targets = (np.arange(size) + 0.5) * problem.weights.sum() / size
     copies = np.bincount(np.searchsorted(problem.weights.cumsum(), targets), minlength=n_rows)
-    extremes = np.argsort(np.nanmax(np.abs(problem.values), axis=1))[-EXTREME_ROWS:]
+    extremes = np.argsort(np.nanmax(np.abs(offsets), axis=1))[-EXTREME_ROWS:]
     weights = copies * problem.weights.sum() / size
     weights[extremes] = problem.weights[extremes]
     kept, variances = weights > 0, problem.cell_variances
     variances = None if variances is None else variances[kept]
-    return replace(
-        problem, values=problem.values[kept], weights=weights[kept], cell_variances=variances
-    )
+    return problem.on(ScaledRows(problem.values[kept], weights[kept], variances))
 
 
 def tame_range(filled: Floats) -> tuple[Floats, Floats]:

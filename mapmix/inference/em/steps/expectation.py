@@ -28,8 +28,8 @@ from mapmix.inference.em.steps.state import (
     BlockLayout,
     MixtureArrays,
     Moments,
-    Scratch,
     TiledRows,
+    TileMemory,
 )
 from mapmix.inference.em.steps.strips import LENGTH
 from mapmix.models.cholesky import invert_whitened
@@ -44,7 +44,7 @@ def expect(
     layout: BlockLayout,
     summed_from: Ints,
     mixture: MixtureArrays,
-    scratch: Scratch,
+    scratch: TileMemory,
     moments: Moments,
     by_row: Floats,
 ) -> tuple[float, float]:
@@ -107,7 +107,7 @@ def _total(lanes: Lanes) -> float:
 
 
 @inlined
-def _clear(summed_from: Ints, scratch: Scratch, moments: Moments) -> None:
+def _clear(summed_from: Ints, scratch: TileMemory, moments: Moments) -> None:
     for entry in range(scratch.sums.shape[0] * scratch.sums.shape[1]):
         as_lanes(scratch.sums)[entry] = broadcast(0.0)
     for k in range(len(moments.counts)):
@@ -118,7 +118,7 @@ def _clear(summed_from: Ints, scratch: Scratch, moments: Moments) -> None:
 
 @inlined
 def _set_precisions(
-    layout: BlockLayout, mixture: MixtureArrays, how_many: int, scratch: Scratch
+    layout: BlockLayout, mixture: MixtureArrays, how_many: int, scratch: TileMemory
 ) -> None:
     for k in range(how_many):
         stop = len(layout.first)
@@ -129,7 +129,7 @@ def _set_precisions(
 
 
 @inlined
-def _start_scores(mixture: MixtureArrays, scratch: Scratch) -> None:
+def _start_scores(mixture: MixtureArrays, scratch: TileMemory) -> None:
     constant = mixture.means.shape[1] * math.log(2 * math.pi)
     for k in range(len(mixture.means)):
         start = mixture.log_weights[k] - (constant + mixture.log_determinants[k]) / 2
@@ -137,7 +137,7 @@ def _start_scores(mixture: MixtureArrays, scratch: Scratch) -> None:
 
 
 @inlined
-def _score_as_noise(log_noise: Floats, mixture: MixtureArrays, scratch: Scratch) -> None:
+def _score_as_noise(log_noise: Floats, mixture: MixtureArrays, scratch: TileMemory) -> None:
     """These go after the components' scores, where the mixture's density will replace them."""
     weight = 1.0
     for log_weight in mixture.log_weights:
@@ -192,7 +192,7 @@ def _normalise(scores: LaneArray, n_components: int) -> tuple[Lanes, Lanes]:
 
 @inner
 def _accumulate(
-    tile: LaneArray, weights: LaneArray, order: Ints, first: Ints, linear: bool, scratch: Scratch
+    tile: LaneArray, weights: LaneArray, order: Ints, first: Ints, linear: bool, scratch: TileMemory
 ) -> None:
     """Add the tile to each component's sums, which are laid out in the order written here."""
     size, ones = len(order), strips.filled(1.0)
@@ -219,7 +219,9 @@ def _accumulate(
 
 
 @inlined
-def _collect(first: Ints, means: Floats, linear: bool, scratch: Scratch, moments: Moments) -> None:
+def _collect(
+    first: Ints, means: Floats, linear: bool, scratch: TileMemory, moments: Moments
+) -> None:
     """Turn the sums to moments about the new means."""
     n_components, size = means.shape
     shift = moments.means

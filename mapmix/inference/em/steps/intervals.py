@@ -8,12 +8,12 @@ from mapmix.arrays import Floats, Ints
 from mapmix.compiled.jit import inner
 from mapmix.compiled.lanes import as_lanes, cumulative, skip
 from mapmix.inference.em.steps import strips
-from mapmix.inference.em.steps.state import Scratch, TiledRows
+from mapmix.inference.em.steps.state import TiledRows, TileMemory
 from mapmix.inference.em.steps.strips import LENGTH
 
 
 @inner
-def average_scores(rows: TiledRows, tile: int, order: Ints, scratch: Scratch) -> None:
+def average_scores(rows: TiledRows, tile: int, order: Ints, scratch: TileMemory) -> None:
     variances = skip(as_lanes(rows.cell_variances), tile * len(order) * LENGTH)
     for k in range(len(scratch.precisions)):
         score = strips.load(as_lanes(scratch.scores), k)
@@ -25,7 +25,7 @@ def average_scores(rows: TiledRows, tile: int, order: Ints, scratch: Scratch) ->
 
 @inner
 def add_variances(
-    rows: TiledRows, tile: int, order: Ints, scratch: Scratch, scatter: Floats
+    rows: TiledRows, tile: int, order: Ints, scratch: TileMemory, scatter: Floats
 ) -> None:
     variances = skip(as_lanes(rows.cell_variances), tile * len(order) * LENGTH)
     weights = strips.load(as_lanes(rows.weights), 2 * tile)

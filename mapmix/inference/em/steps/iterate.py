@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from mapmix.arrays import Bools
+from mapmix.arrays import Bools, Floats
 from mapmix.compiled.jit import compiled, inlined
 from mapmix.inference.em.steps.expectation import expect
 from mapmix.inference.em.steps.maximisation import fit_block
@@ -12,8 +12,8 @@ from mapmix.inference.em.steps.state import (
     Floor,
     MixtureArrays,
     Moments,
-    Scratch,
     TiledRows,
+    TileMemory,
 )
 
 EMPTY = 1e-6  # a component with less support than this has vanished
@@ -40,38 +40,61 @@ def iterate(
     cancelled: Bools,
     moments: Moments,
     mixture: MixtureArrays,
-    scratch: Scratch,
+    scratch: TileMemory,
 ) -> tuple[float, float, int, bool]:
     """Alternate M and E from ``moments``, updating them and ``mixture``.
 
     Returns the log likelihood (NaN on collapse), the sum of log largest responsibilities, the
     number of iterations, and whether they converged.
     """
-    log_likelihood, log_certainty = -math.inf, 0.0
-    counts, scatter, work = moments.counts, moments.scatter, scratch.work
+    log_likelihood, log_certainty, work = -math.inf, 0.0, scratch.work
+    with_noise = rows.total_weight if len(rows.log_noise) else 0.0
     for done in range(1, stopping.max_iter + 1):
-        deviance = 0.0 if _fit_weights_and_means(equal_weights, moments, mixture) else math.nan
-        if len(rows.log_noise):
-            _leave_weight_for_noise(rows.total_weight, warm or done > 1, moments, mixture)
-        for block in range(len(layout.letters)):
-            letters = layout.letters[block]
-            start, stop = layout.bounds[block], layout.bounds[block + 1]
-            if math.isfinite(deviance):
-                deviance += fit_block(
-                    letters, start, stop, counts, scatter, floor, mixture, work, warm or done > 1
-                )
-        if not math.isfinite(deviance):
+        is_warm = warm or done > 1
+        if not maximise(layout, floor, equal_weights, with_noise, is_warm, moments, mixture, work):
             return math.nan, math.nan, done, False
         before = log_likelihood
         log_likelihood, log_certainty = expect(
             rows, layout, layout.first, mixture, scratch, moments, work[:0]
         )
-        gain = log_likelihood - before
-        if abs(gain) < stopping.tol * rows.total_weight:
-            return log_likelihood, log_certainty, done, True
-        if log_likelihood + PATIENCE * gain < stopping.rival or cancelled[0]:
-            return log_likelihood, log_certainty, done, False
+        converged, hopeless = verdict(stopping, before, log_likelihood, rows.total_weight)
+        if converged or hopeless or cancelled[0]:
+            return log_likelihood, log_certainty, done, converged
     return log_likelihood, log_certainty, stopping.max_iter, False
+
+
+@inlined
+def verdict(stopping: Stopping, before: float, after: float, n_rows: float) -> tuple[bool, bool]:
+    """From two log likelihoods in turn: whether EM has converged, and whether it cannot win."""
+    gain = after - before
+    return abs(gain) < stopping.tol * n_rows, after + PATIENCE * gain < stopping.rival
+
+
+@inlined
+def maximise(
+    layout: BlockLayout,
+    floor: Floor,
+    equal_weights: bool,
+    rows_with_noise: float,
+    warm: bool,
+    moments: Moments,
+    mixture: MixtureArrays,
+    work: Floats,
+) -> bool:
+    """The M-step; False on collapse. ``rows_with_noise`` is their weight, or 0 for no noise."""
+    deviance = 0.0 if _fit_weights_and_means(equal_weights, moments, mixture) else math.nan
+    if rows_with_noise:
+        _leave_weight_for_noise(rows_with_noise, warm, moments, mixture)
+    counts, scatter = moments.counts, moments.scatter
+    for block in range(len(layout.letters)):
+        letters = layout.letters[block]
+        start, stop = layout.bounds[block], layout.bounds[block + 1]
+        if math.isfinite(deviance):
+            deviance += fit_block(letters, start, stop, counts, scatter, floor, mixture, work, warm)
+    return math.isfinite(deviance)
+
+
+maximise_alone = compiled(maximise)  # for a loop in Python, whose E-steps run elsewhere
 
 
 @inlined

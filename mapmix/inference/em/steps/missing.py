@@ -12,13 +12,13 @@ import math
 
 from mapmix.arrays import Floats
 from mapmix.compiled.jit import inlined, inner
-from mapmix.inference.em.steps.state import TILE, BlockLayout, Scratch, TiledRows
+from mapmix.inference.em.steps.state import TILE, BlockLayout, TiledRows, TileMemory
 from mapmix.models.cholesky import invert_whitened, whiten
 
 
 @inlined
 def _find_missing(
-    rows: TiledRows, tile: int, start: int, layout: BlockLayout, scratch: Scratch
+    rows: TiledRows, tile: int, start: int, layout: BlockLayout, scratch: TileMemory
 ) -> tuple[int, int]:
     """List what row ``start`` misses. Returns how many, and the next row that misses others."""
     pattern, stop, n_missing = rows.pattern[tile, start], start + 1, 0
@@ -32,7 +32,7 @@ def _find_missing(
 
 
 @inner
-def complete_tile(rows: TiledRows, tile: int, layout: BlockLayout, scratch: Scratch) -> None:
+def complete_tile(rows: TiledRows, tile: int, layout: BlockLayout, scratch: TileMemory) -> None:
     """Complete the centred tile with conditional means, and correct the log densities."""
     missing, centred, precisions = scratch.missing, scratch.centred, scratch.precisions
     start = 0
@@ -67,7 +67,7 @@ def complete_tile(rows: TiledRows, tile: int, layout: BlockLayout, scratch: Scra
 
 @inner
 def add_conditional_covariances(
-    rows: TiledRows, tile: int, layout: BlockLayout, scratch: Scratch, scatter: Floats
+    rows: TiledRows, tile: int, layout: BlockLayout, scratch: TileMemory, scatter: Floats
 ) -> None:
     """Add to the lower triangles of ``scatter`` what filling the missing cells left out."""
     missing, start = scratch.missing, 0

@@ -12,8 +12,8 @@ from mapmix.inference.em.steps.state import (
     BlockLayout,
     MixtureArrays,
     Moments,
-    Scratch,
     TiledRows,
+    TileMemory,
 )
 
 # Subtracting sums of squares loses digits: past this mean of x'Px the general pass is used.
@@ -22,7 +22,7 @@ SAFE_SQUARE = 1e5
 
 @inlined
 def prepare(
-    rows: TiledRows, layout: BlockLayout, mixture: MixtureArrays, scratch: Scratch
+    rows: TiledRows, layout: BlockLayout, mixture: MixtureArrays, scratch: TileMemory
 ) -> float:
     """Set the slopes P mean_k, followed by -mean_k' P mean_k / 2. Returns the sum of x'Px."""
     n_components, size = mixture.means.shape
@@ -44,7 +44,7 @@ def prepare(
 
 
 @inlined
-def add_linear_scores(tile: LaneArray, layout: BlockLayout, scratch: Scratch) -> None:
+def add_linear_scores(tile: LaneArray, layout: BlockLayout, scratch: TileMemory) -> None:
     scores, size = as_lanes(scratch.scores), len(layout.order)
     for k in range(len(scratch.slopes)):
         score = strips.filled(scratch.scores[k, 0] + scratch.slopes[k, size])

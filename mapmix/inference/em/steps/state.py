@@ -68,7 +68,7 @@ class MixtureArrays(NamedTuple):
     variances: Floats  # (K, d): along the axes
 
 
-class Scratch(NamedTuple):
+class TileMemory(NamedTuple):
     """Working memory for a pass over the rows. None of it grows with their number."""
 
     centred: Floats  # (K, d, TILE): a tile minus each mean

@@ -14,8 +14,8 @@ from mapmix.inference.em.steps.state import (
     BlockLayout,
     MixtureArrays,
     Moments,
-    Scratch,
     TiledRows,
+    TileMemory,
     empty_moments,
 )
 from mapmix.models.covariance_structure import Structure
@@ -28,7 +28,6 @@ def _zeros(*shape: int) -> Floats:
 def tile_rows(
     values: Floats,
     weights: Floats,
-    noise_widths: Floats | None = None,
     cell_variances: Floats | None = None,
 ) -> tuple[TiledRows, Ints]:
     """The tiles, in which rows that miss the same cells are adjacent, and each row's place."""
@@ -49,7 +48,6 @@ def tile_rows(
     squares += np.diag(weights[: len(variances)] @ variances)
     padded_weights = np.zeros((n_tiles * TILE, 2))
     padded_weights[:n_rows, 0], padded_weights[:n_rows, 1] = weights, 1.0
-    log_noise = np.empty(0) if noise_widths is None else ~np.isnan(values) @ -np.log(noise_widths)
     rows = TiledRows(
         _in_tiles(values),
         _in_tiles(padded_weights),
@@ -57,10 +55,18 @@ def tile_rows(
         pattern.reshape(n_tiles, TILE),
         np.ascontiguousarray(patterns),
         squares,
-        _in_tiles(log_noise[:, None]),
+        _zeros(0, 1, TILE),
         _in_tiles(variances),
     )
     return rows, np.argsort(order, kind="stable")
+
+
+def with_noise(rows: TiledRows, widths: Floats | None) -> TiledRows:
+    """Noise is uniform in a box of these widths, along the cells that a row has."""
+    if widths is None:
+        return rows
+    by_pattern = np.append(~rows.patterns @ -np.log(widths), -np.log(widths).sum())
+    return rows._replace(log_noise=by_pattern[rows.pattern].reshape(-1, 1, TILE))
 
 
 def _in_tiles(values: Floats) -> Floats:
@@ -89,11 +95,11 @@ def layout_of(structure: Structure) -> BlockLayout:
     return BlockLayout(np.array(order), np.array(bounds), letters, np.array(first), shared)
 
 
-def scratch_for(rows: TiledRows, n_components: int, summed_from: Ints) -> Scratch:
+def scratch_for(rows: TiledRows, n_components: int, summed_from: Ints) -> TileMemory:
     size = len(summed_from)
     n_products = size * (size + 1) // 2 - int(summed_from.sum())
     most_missing = rows.patterns.sum(axis=1).max() if len(rows.patterns) else 0
-    return Scratch(
+    return TileMemory(
         _zeros(n_components, size, TILE),
         _zeros(n_components + 1, TILE),
         _zeros(n_components, 2 + size + n_products, WIDTH),
@@ -107,25 +113,26 @@ def scratch_for(rows: TiledRows, n_components: int, summed_from: Ints) -> Scratc
 
 def full_moments(rows: TiledRows, layout: BlockLayout, mixture: MixtureArrays) -> Moments:
     """Moments with whole scatter matrices, in the table's order: a start for any structure."""
-    moments = _one_pass(rows, layout, np.zeros_like(layout.first), mixture, np.empty((0, 0, 0)))
+    moments = one_pass(rows, layout._replace(shared=False), 0 * layout.first, mixture)[0]
     return moments.take(np.argsort(layout.order))
 
 
 def evaluate(rows: TiledRows, layout: BlockLayout, mixture: MixtureArrays) -> Floats:
     """For each place in the tiles, the K responsibilities and then the log density."""
     by_row = np.empty((len(rows.tiles), len(mixture.means) + 1, TILE))
-    _one_pass(rows, layout, np.arange(len(layout.first)), mixture, by_row)
+    one_pass(rows, layout._replace(shared=False), np.arange(len(layout.first)), mixture, by_row)
     return by_row.transpose(0, 2, 1).reshape(-1, by_row.shape[1])
 
 
-def _one_pass(
+def one_pass(
     rows: TiledRows,
     layout: BlockLayout,
     summed_from: Ints,
     mixture: MixtureArrays,
-    by_row: Floats,
-) -> Moments:
+    by_row: Floats | None = None,
+) -> tuple[Moments, tuple[float, float]]:
+    """``expect``, with memory of its own."""
+    by_row = np.empty((0, 0, 0)) if by_row is None else by_row
     moments = empty_moments(*mixture.means.shape)
     scratch = scratch_for(rows, len(mixture.means), summed_from)
-    expect(rows, layout._replace(shared=False), summed_from, mixture, scratch, moments, by_row)
-    return moments
+    return moments, expect(rows, layout, summed_from, mixture, scratch, moments, by_row)
