@@ -96,9 +96,8 @@ class LocalSearch:
 
     def _work_of_a_perturbation(self) -> float:
         """Roughly in nanoseconds. Counting work, not time, keeps a seeded search repeatable."""
-        one_pass = self.partition.n_packs * self.partition.work_of_a_pack
         merges = len(self.X) * self.partition.n_clusters**2 / 2
-        return float(3e5 + 30 * one_pass + merges)
+        return float(3e5 + 30 * self.partition.work_of_a_sweep + merges)
 
     def _peak(self) -> Peak:
         return Peak(self.partition.log_joint, self.partition.labels)

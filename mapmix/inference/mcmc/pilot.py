@@ -32,6 +32,9 @@ _ROWS_SEARCHED = 1000
 _GROWTH = 6
 _MOST_ROWS_REFINED = 200_000  # beyond these, further rows are only placed
 _SETTLING_STEPS = 4  # enough for hyperparameters to follow a partition that has changed
+_ROUNDS_OF_SPLITS = 3  # between two draws of the hyperparameters
+# In nanoseconds, roughly. Once a search has cost so much, it tries no further rough partition.
+_WORK_OF_PILOTS, _WORK_OF_A_SPLIT = 1e8, 1e5
 _TYPICAL_OF = 40  # draws of the hyperparameters
 
 
@@ -39,6 +42,7 @@ class Start(NamedTuple):
     latent: Latent
     labels: Ints
     score: float = 0.0  # the log joint with the log hyperprior
+    work: float = 0.0  # of finding it, roughly in nanoseconds
 
 
 class PilotFit(NamedTuple):
@@ -69,7 +73,7 @@ def pilot_fit(
     """One fixed prior, and a good partition under it. ``model`` has been through ``for_table``."""
     originals = Originals.of(X, model, constraints)
     latent = unfitted(originals.rows(X), model, originals.constraints(constraints))
-    latent, labels, _ = find_start(latent, RECIPES, rng)
+    latent, labels, *_ = find_start(latent, RECIPES, rng)
     if latent.values:
         chain, moves = Chain.at(latent, labels, rng), Moves(split_merges=1)
         affordable = 1_000_000 // X.size
@@ -176,11 +180,14 @@ def _from_scratch(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Gene
         allowed = np.isfinite(prior.log_v(n_rows, np.arange(1, min(n_clusters, n_rows) + 1))).sum()
         return _improved(Start(latent, rough(allowed, axes)), 10, rng)
 
-    best = max((tried(*each) for each in recipes), key=_score)
+    found, most = [tried(*recipes[0])], recipes[0][0]
     if (classes := latent.constraints.classes) is not None:
-        best = max(best, _improved(_grown_from(classes, latent, rng), 10, rng), key=_score)
-    most = max(n_clusters for n_clusters, _ in RECIPES)
-    while latent.values and best.labels.max() >= 2 * most // 3 and most < n_rows / 6:
+        found.append(_improved(_grown_from(classes, latent, rng), 10, rng))
+    for recipe in recipes[1:]:
+        if sum(each.work for each in found) < _WORK_OF_PILOTS:
+            found.append(tried(*recipe))
+    best = max(found, key=_score)
+    while latent.values and 2 * most // 3 <= best.labels.max() < 2 * most < n_rows / 3:
         most *= 2  # so many clusters suggest more, which wide fitted clusters would hide
         best = max(best, tried(most, None), key=_score)
     return best
@@ -197,7 +204,7 @@ def _grown_from(classes: Ints, latent: Latent, rng: np.random.Generator) -> Star
 
 def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
     """Sample for a while, then alternate drawing hyperparameters and climbing while that gains."""
-    (latent, labels, _), best = start, None
+    latent, labels, best, work = start.latent, start.labels, None, 0.0
     features = latent.model.component.features(latent.X)
     for turn in range(6 if latent.values else 1):
         latent = latent.suited_to(labels, rng, _SETTLING_STEPS * (1 if turn else 2))
@@ -206,14 +213,17 @@ def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
             run_sweeps(partition, Moves(split_merges=1), n_sweeps, rng)
             run_sweeps(partition, Moves(inverse_temperature=2), n_sweeps // 3, rng)
         climb(partition, most_passes=8)
-        while split_where_better(partition, features, rng):
+        for _ in range(_ROUNDS_OF_SPLITS):
+            work += 10 * partition.work_of_a_sweep + _WORK_OF_A_SPLIT * partition.n_clusters
+            if not split_where_better(partition, features, rng):
+                break
             climb(partition, most_passes=4)
         labels = partition.labels
         score = partition.log_joint + latent.hypermodel.log_weight(latent.values, latent.X, labels)
         if best is not None and score < best.score + 0.5:
             break
         best = Start(latent, labels, score)
-    return best or start
+    return (best or start)._replace(work=work)
 
 
 def _score(start: Start) -> float:

@@ -94,9 +94,13 @@ class Partition:
         slots = aligned_zeros(n_packs + 1, len(old.empty))
         slots[:] = old.empty[:, None]
         slots[: len(old.slots) - 1] = old.slots[:-1]
-        log_v = _table_by_count(self.model.partition_prior, self.n_rows, n_packs * WIDTH + 1)
         numbers = np.empty(n_packs * WIDTH, dtype=np.int64)
-        self.clusters = old._replace(slots=slots, log_v=log_v, numbers=numbers)
+        self.clusters = old._replace(slots=slots, log_v=self.log_v(len(numbers)), numbers=numbers)
+
+    def log_v(self, most: int) -> Floats:
+        """log V(K) for K from 0 to past ``most``. Tables of a few lengths are kept for reuse."""
+        length = 1 << (most - 1).bit_length()
+        return _table_by_count(self.model.partition_prior, self.n_rows, length + 1)
 
     @property
     def labels(self) -> Ints:
@@ -121,6 +125,10 @@ class Partition:
     def work_of_a_pack(self) -> float:
         """Of weighing every row against eight clusters, roughly in nanoseconds."""
         return self._n_rows_held * (10 + len(self.clusters.empty) / 2)
+
+    @property
+    def work_of_a_sweep(self) -> float:
+        return self.n_packs * self.work_of_a_pack
 
     @property
     def log_joint(self) -> float:

@@ -11,15 +11,13 @@ from mapmix.models.algebra import NUMPY, cluster_rows
 
 def split_where_better(partition: Partition, features: Floats, rng: np.random.Generator) -> bool:
     """Try once to split each cluster. Answers whether any did."""
-    labels, n_units = partition.labels, partition.n_rows
-    features = partition.constraints.averaged(features)
+    labels, features = partition.labels, partition.constraints.averaged(features)
     sizes = np.bincount(partition.constraints.of_units(labels))
     scaled, members = (
         scaled_features(features, labels),
         cluster_rows(np.arange(len(labels)), labels),
     )
-    counts = np.arange(len(members), min(2 * len(members), n_units) + 1)
-    log_v, opened = partition.model.partition_prior.log_v(n_units, counts), 0
+    log_v, opened = partition.log_v(2 * len(members))[len(members) :], 0
     for rows in (members[k] for k in np.flatnonzero(sizes > 1)):
         ordered = rows[partition.constraints.sorting(two_means(scaled[rows], rng), rows)]
         scores = cut_scores(partition, ordered)
@@ -44,11 +42,12 @@ def scaled_features(features: Floats, labels: Ints) -> Floats:
 def two_means(points: Floats, rng: np.random.Generator) -> Floats:
     """Each point's position across the boundary that a few steps of 2-means find."""
     centred = points - points.mean(axis=0)
-    positions = centred @ rng.choice(centred)
+    positions = centred @ centred[rng.integers(len(points))]
     for _ in range(5):
         beyond: Bools = positions > 0
-        if beyond.all() or not beyond.any():
+        if not 0 < (count := np.count_nonzero(beyond)) < len(points):
             break
-        first, second = beyond @ centred / beyond.sum(), ~beyond @ centred / (~beyond).sum()
-        positions = centred @ (first - second) - (first @ first - second @ second) / 2
+        # The points are centred, so the sides' means are total / count and -total / the rest.
+        total, rest = beyond @ centred, len(points) - count
+        positions = centred @ total - total @ total * (1 / count - 1 / rest) / 2
     return np.asarray(positions)
