@@ -7,7 +7,7 @@ import typer
 
 from mapmix.cli import options as option
 from mapmix.cli.options import Method, Model, Source
-from mapmix.cli.terminal import running, say
+from mapmix.cli.terminal import announcing_compilation, running, say
 
 app = typer.Typer(
     add_completion=False,
@@ -60,6 +60,7 @@ def fit(
     chains: option.Chains = None,
     certify: option.Certify = None,
     clusters: option.Clusters = None,
+    compare: option.Compare = None,
     covariance: option.Covariance = None,
     criterion: option.CriterionName = None,
     encoding: option.Encoding = None,
@@ -79,7 +80,7 @@ def fit(
     source = Source(data, *reading, scheduler)
     bayesian = prior, alpha, estimate, draws, chains, certify
     model = Model.REGRESSION if response and model == Method.model else model
-    roles = response, weights, counts, kind, known, together
+    roles = response, weights, counts, kind, known, together, compare
     method = Method(model, seed, *bayesian, clusters, covariance, criterion, *roles)
     with running():
         from mapmix.cli.fitting import run_fit
@@ -113,7 +114,7 @@ def predict(
     """Assign new rows to the clusters of a saved fit. Columns are matched by name."""
     reading = encoding, delimiter, decimal, header, sheet, missing or (), skip or ()
     source = Source(data, *reading, scheduler)
-    with running():
+    with running(), announcing_compilation():
         from mapmix.cli.predicting import run_predict
 
         run_predict(fit, source, out, overwrite)
@@ -149,7 +150,7 @@ def check(
 ) -> None:
     """Test whether clusters made by any tool are separable, as every MAP partition's are."""
     source = Source(data, encoding, delimiter, decimal, header, sheet, missing or (), skip or ())
-    with running():
+    with running(), announcing_compilation():
         from mapmix.cli.checking import run_check
 
         run_check(source, labels, column or [], exclude or [], model)

@@ -27,12 +27,14 @@ from mapmix.cli.methods import (
     fit_table,
     table_for,
     table_of,
+    tables_by_number,
     weights_in,
     with_roles,
 )
 from mapmix.cli.options import Method, Source
 from mapmix.cli.outputs import FOLDER, Outputs, origin_of
 from mapmix.cli.summary import print_summary
+from mapmix.cli.terminal import announcing_compilation
 from mapmix.cli.wording import in_the_commands_terms
 from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.table import Table
@@ -48,6 +50,7 @@ from mapmix.tables.reading import Sheet
 from mapmix.tables.selection import Selection
 
 LABELS, FIT, REPORT = "labels.csv", "fit.nc", "report.html"
+COMPARISON = "comparison.csv"
 READING = "reading"  # an attribute of fit.nc, so that predict reads new rows as these were read
 
 
@@ -66,11 +69,16 @@ def run_fit(
         folder = stack.enter_context(opened_if_folder(source, n_jobs))
         sheet = folder.sample if folder else open_sheet(source)
         labels = [out / LABELS, (out / LABELS).with_suffix(FOLDER)][:: -1 if folder else 1]
-        paths, n_wanted = [labels[0], out / FIT, out / REPORT, labels[1]], 2 + with_report
+        asked = {out / COMPARISON: bool(method.compare), out / REPORT: with_report}
+        paths = [labels[0], out / FIT, *filter(asked.get, asked)]
         came_from = folder.folder.checksum if folder else origin_of(sheet)
-        outputs = Outputs(paths[:n_wanted], came_from, overwrite, paths[n_wanted:])
+        unwanted = [path for path in (*asked, *labels) if path not in paths]
+        outputs = Outputs(paths, came_from, overwrite, unwanted)
         outputs.check([Path(source.data)])
-        result, selection, method = _fit(sheet, folder, columns, exclude, method, n_jobs)
+        with announcing_compilation():
+            result, by_number, selection, method = _fit(
+                sheet, folder, columns, exclude, method, n_jobs
+            )
 
         fit, lines = result_of(result), range(1, folder.n_rows + 1) if folder else sheet.lines
         origin = Origin(
@@ -84,10 +92,12 @@ def run_fit(
         )
         with progress_bar("Summarising"):
             shown = folder.sheet_at(fit.data.subset.positions) if folder and with_report else sheet
-            account = Account(fit, other_columns(shown, selection) if with_report else None, origin)
+            extra = other_columns(shown, selection) if with_report else None
+            account = Account(fit, extra, origin, by_number)
             units = {name: sheet.columns[name].reading.unit for name in selection.used}
             reading = json.dumps({"units": units, "missing": source.missing})
             contents: list[bytes | Path] = [b"", as_netcdf(result, {READING: reading})]
+            contents += [_side_by_side(by_number)] if method.compare else []
             facts = summary(account)
         if folder:
             read = partial(table_of, method.read_as, selection.used)
@@ -113,12 +123,14 @@ def _fit(
     exclude: Sequence[str],
     method: Method,
     n_jobs: int,
-) -> tuple[Any, Selection, Method]:
+) -> tuple[Any, list[pd.DataFrame], Selection, Method]:
     with cells_located_in(sheet):
         by_row = weights_in(sheet, method) | constraints_in(sheet, method)
         roles = {column.name: option for option, column in by_row.items()}
-        if folder and by_row:
-            raise ValueError(f"--{next(iter(by_row))} is for a single file, not a folder")
+        if folder and (by_row or method.compare):
+            raise ValueError(
+                f"--{next(iter(by_row), 'compare')} is for a single file, not a folder"
+            )
         if folder and not columns:
             roles = dict.fromkeys(folder.row_numbers(), "identifier")
         method, wanted, unwanted = with_roles(method, sheet, columns, [*exclude, *roles])
@@ -127,10 +139,19 @@ def _fit(
         used, n_rows = selection.used, folder.n_rows if folder else len(sheet.lines)
         with progress_bar(f"Fitting {counted(n_rows, 'row')} of {counted(len(used), 'column')}"):
             if folder is None:
-                return fit_table(table, used, method, n_jobs, by_row), selection, method
+                result = fit_table(table, used, method, n_jobs, by_row)
+                by_number = tables_by_number(result_of(result), table, method, n_jobs, by_row)
+                return result, by_number, selection, method
             with folder.locating_cells():
                 chunks = folder.converted(used, partial(table_of, method.read_as, used))
-                return fit_table(chunks, used, method, n_jobs, {}), selection, method
+                return fit_table(chunks, used, method, n_jobs, {}), [], selection, method
+
+
+def _side_by_side(by_number: list[pd.DataFrame]) -> bytes:
+    """Columns that are about groups, and not components, say so."""
+    tables = [x.add_prefix("groups_") if x.index.name == "groups" else x for x in by_number]
+    joined = pd.concat(tables or [pd.DataFrame()], axis=1).rename_axis("number")
+    return str(joined.to_csv(lineterminator="\n")).encode()
 
 
 def _marks_outliers(account: Account) -> bool:

@@ -1,6 +1,7 @@
 """From the command's options to the library's models and calls."""
 
 import re
+import sys
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import mapmix as mm
+from mapmix.analysis.profiles.by_number import cut_statistics, fit_statistics, posterior_statistics
 from mapmix.block_clustering import fit_block_mixture
 from mapmix.cli.inputs import as_model_sees, is_category, is_yes_or_no, repeats_its_values
 from mapmix.cli.options import BY_EM, FAMILIES, Method, Model, Prior
@@ -34,7 +36,7 @@ _EM_OPTIONS = ("covariance", "criterion")
 def check_options(method: Method) -> None:
     """An option that the model would ignore is a mistake."""
     for name in (field.name for field in fields(method) if field.default is None):
-        if name in ("clusters", *WEIGHTINGS) or getattr(method, name) is None:
+        if name in ("clusters", "compare", *WEIGHTINGS) or getattr(method, name) is None:
             continue
         if (name in _EM_OPTIONS) != (method.model in BY_EM):
             kind = "--model blocks or gaussian" if name in _EM_OPTIONS else "the Bayesian models"
@@ -43,6 +45,7 @@ def check_options(method: Method) -> None:
         raise ValueError("--response goes with --model regression, which it implies")
     if method.kind and method.model != Model.AUTO:
         raise ValueError(f"--kind is for --model auto, not --model {method.model}")
+    _numbers_of_clusters(method.compare, sys.maxsize, "compare")
     if method.prior == Prior.MFM and method.alpha is not None:
         raise ValueError("--alpha is for --prior crp or pitman-yor, not mfm")
 
@@ -184,17 +187,8 @@ def fit_table(
     n_rows = table.n_rows if isinstance(table, Chunks) else len(table.values)
     by_row = {option: _by_row(option, column) for option, column in roles.items()}
     if method.model in BY_EM:
-        return fit_block_mixture(
-            table,
-            _numbers_of_clusters(method.clusters, n_rows),
-            blocks="search" if method.model == Model.BLOCKS else "single",
-            covariance=method.covariance.upper().split(",") if method.covariance else None,
-            criterion=str(method.criterion or "bic"),
-            n_jobs=n_jobs,
-            seed=method.seed,
-            progress=True,
-            **by_row,
-        )
+        counts = _numbers_of_clusters(method.clusters, n_rows)
+        return fit_block_mixture(table, counts, **_em_options(method, n_jobs), **by_row)
     counts = _numbers_of_clusters(method.clusters, n_rows)
     if method.clusters is not None and not method.clusters.isdigit():
         raise ValueError(f"--clusters must be one number for --model {method.model}, not a range")
@@ -217,16 +211,42 @@ def fit_table(
     return result
 
 
+def _em_options(method: Method, n_jobs: int) -> dict[str, Any]:
+    return {
+        "blocks": "search" if method.model == Model.BLOCKS else "single",
+        "covariance": method.covariance.upper().split(",") if method.covariance else None,
+        "criterion": str(method.criterion or "bic"),
+        "n_jobs": n_jobs,
+        "seed": method.seed,
+        "progress": True,
+    }
+
+
+def tables_by_number(
+    result: Any, table: Table, method: Method, n_jobs: int, roles: dict[str, Column]
+) -> list[pd.DataFrame]:
+    """What --compare asks for: EM's table, or the groups' and the components'."""
+    counts = _numbers_of_clusters(method.compare, len(table.values), "compare")
+    if counts is None or not result.data.screen.kept:
+        return []
+    if method.model in BY_EM:
+        by_row = {option: _by_row(option, column) for option, column in roles.items()}
+        return [fit_statistics(table, counts, **_em_options(method, n_jobs), **by_row)]
+    with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
+        run: dict[str, Any] = {"draws": method.draws, "seed": method.seed, "n_jobs": n_jobs}
+        return [cut_statistics(result, counts), posterior_statistics(result, counts, **run)]
+
+
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _numbers_of_clusters(text: str | None, n_rows: int) -> range | None:
+def _numbers_of_clusters(text: str | None, n_rows: int, option: str = "clusters") -> range | None:
     if text is None:
         return None
     ends = re.fullmatch(r"([1-9]\d*)(?:(?:-|:|\.\.)([1-9]\d*))?", text)
     if not ends or int(ends[2] or ends[1]) < int(ends[1]):
-        raise ValueError(f"--clusters must be a number or a range such as 2-6, not {text!r}")
+        raise ValueError(f"--{option} must be a number or a range such as 2-6, not {text!r}")
     if int(ends[1]) > n_rows:
-        raise ValueError(f"--clusters is {text}, but there are only {n_rows:,} rows")
+        raise ValueError(f"--{option} is {text}, but there are only {n_rows:,} rows")
     return range(int(ends[1]), min(int(ends[2] or ends[1]), n_rows) + 1)

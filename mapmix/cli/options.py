@@ -99,6 +99,7 @@ class Method:
     kind: Sequence[str] | None = None
     known: str | None = None
     together: str | None = None
+    compare: str | None = None
 
     @property
     def read_as(self) -> Model:
@@ -192,6 +193,13 @@ Certify = Annotated[
 Clusters = Annotated[
     str | None,
     Option(metavar="K", help="Exactly this many groups. EM takes a range too, such as 2-6."),
+]
+Compare = Annotated[
+    str | None,
+    Option(
+        metavar="RANGE",
+        help="Also fit each number of clusters in a range such as 1-6, and tabulate them.",
+    ),
 ]
 Covariance = Annotated[
     str | None, _em("Such as VVV, or EEE,VEV. By default all 14 are tried.", metavar="NAME")

@@ -38,7 +38,7 @@ def status(text: str, label: str = "") -> None:
 def running() -> Iterator[None]:
     """A user's mistake ends the command with one message. A fault of ours keeps its traceback."""
     try:
-        with progress_bar("Working"), warnings.catch_warnings(), _announcing_compilation():
+        with progress_bar("Working"), warnings.catch_warnings():
             warnings.showwarning = _show_if_ours
             yield
     except BrokenPipeError:
@@ -62,7 +62,8 @@ def _show_if_ours(message: Any, category: type[Warning], filename: str, *_: Any,
         status(in_the_commands_terms(str(message)), "Warning: ")
 
 
-def _announcing_compilation() -> Any:
+def announcing_compilation() -> Any:
+    """For a command's main work. What comes after it compiles little, under its own heading."""
     from numba.core import event
 
     class Announcer(event.Listener):  # type: ignore[misc]

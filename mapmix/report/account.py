@@ -43,11 +43,15 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    """``result`` is a Clustering or an EM fit, and ``extra`` has other columns of its rows."""
+    """``result`` is a Clustering or an EM fit, and ``extra`` has other columns of its rows.
+
+    ``by_number`` has any tables of ``fit_statistics`` and its like.
+    """
 
     result: Any
     extra: Any = None
     origin: Origin = field(default_factory=Origin)
+    by_number: Sequence[pd.DataFrame] = ()
 
     @property
     def data(self) -> PreparedTable:
@@ -144,8 +148,10 @@ class Account:
 
     @property
     def notes(self) -> list[str]:
-        """But for doubts about the chains, which have a place of their own."""
-        said = (self.posterior and self.posterior.doubt, self.groups and self.groups.doubt)
+        """But for doubts about the chains, and unused columns, which have their own places."""
+        data, chosen = self.data, self.data.treatments
+        said = [self.posterior and self.posterior.doubt, self.groups and self.groups.doubt]
+        said += [*data.screen.notes(data.given.columns), chosen and chosen.unused_note]
         own = (note for note in self.result.notes if note not in said)
         return list(map(self.origin.reworded, own))
 

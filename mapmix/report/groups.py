@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mapmix.analysis import plots
+from mapmix.analysis.groups.result import Groups, find_groups
 from mapmix.analysis.profiles.wording import estimate_and_interval, item_name, percent
 from mapmix.data.subset import SURE
 from mapmix.data.table import Table
@@ -121,7 +122,8 @@ def warnings(account: Account) -> list[str]:
 def plain_sections(account: Account) -> list[Section]:
     if not account.used:
         return [_columns(account)]
-    tree = [_tree(account)] if account.groups and account.groups.tree.n_pieces > 1 else []
+    groups = find_groups(account.em) if account.em else account.groups
+    tree = [_tree(account, groups)] if groups and groups.tree.n_pieces > 1 else []
     return [
         *_regressions(account),
         _differences(account),
@@ -216,10 +218,14 @@ def _draw_pairs(table: Table, account: Account) -> Any:
     in_turn = lines.assign(turn=lines.groupby("group").cumcount()).sort_values(["turn", "group"])
     names = list(dict.fromkeys([*in_turn.column, *table.columns]))[:_MOST_PAIRED]
     shown = table.select(sorted(map(table.columns.index, names)))
-    most = 64 // len(shown.columns)  # characters that fit beside a panel
+    most = 48 // len(shown.columns)  # characters that fit beside a panel
     axes = plots.pairs(
         replace(shown, columns=tuple(short(x, most) for x in shown.columns)), labels, log=True
     )
+    for panel in axes.flat if len(axes) > 2 else ():  # These are about an inch wide.
+        panel.tick_params("x", labelrotation=90)
+        panel.xaxis.label.set_size("small")
+        panel.yaxis.label.set_size("small")
     axes[0, -1].get_legend().set_title(account.noun)
     return axes
 
@@ -279,21 +285,30 @@ def _outliers(account: Account) -> Section:
     return Section("Outliers", [text, TextTable(titles, lines, caption)])
 
 
-def _tree(account: Account) -> Section:
-    cut = "--clusters\xa0K" if account.origin.command else "result.cut(K)"
-    return Section(
-        "Could there be fewer groups, or more?",
-        [
-            "Read this tree from the left, where all rows are together. The clearest divisions "
-            "come first, and each is marked with the chance that its two sides are really "
-            "different groups. Dotted branches are the next divisions that could be made. "
-            "The further right a division stands, the more its sides run into each other.",
-            Picture(
-                lambda: plots.tree(account.groups),
-                f"In brackets, the rows at the core of each branch. For K groups: {cut}",
-            ),
-        ],
+def _tree(account: Account, groups: Groups) -> Section:
+    reading = (
+        "Read this tree from the left, where all rows are together. The clearest divisions "
+        "come first, and each is marked with the chance that its two sides are really "
+        "different groups. Dotted branches are the next divisions that could be made. "
+        "The further right a division stands, the more its sides run into each other."
     )
+    caption = "In brackets, the rows at the core of each branch."
+    if not account.em:
+        cut = "--clusters\xa0K" if account.origin.command else "result.cut(K)"
+        picture = Picture(lambda: plots.tree(groups), f"{caption} For K groups: {cut}")
+        return Section("Could there be fewer groups, or more?", [reading, picture])
+    placed = account.labels >= 0
+    owners = pd.crosstab(account.labels[placed], groups.labels[placed]).idxmax(axis=1)
+    parts = [
+        f"Group {group}: cluster{'s' * (len(own) > 1)} {listed(list(map(str, own)), _MOST_NAMES)}"
+        for group, own in owners.groupby(owners).groups.items()
+    ]
+    text = (
+        "A skewed or curved population takes several clusters. Joined where they run into each "
+        f"other, the clusters make {counted(groups.n_clusters, 'group')}."
+    )
+    picture = Picture(lambda: plots.tree(groups), f"{caption} Colours are those of the groups.")
+    return Section("Do some clusters make one group?", [text, Bullets(parts), reading, picture])
 
 
 def _columns(account: Account) -> Section:

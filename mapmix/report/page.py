@@ -19,16 +19,23 @@ from mapmix.release import version
 from mapmix.report import groups
 from mapmix.report.account import Account, Origin
 from mapmix.report.bayesian import bayesian_sections
+from mapmix.report.by_number import by_number_sections
 from mapmix.report.content import Picture
 from mapmix.report.em import em_sections
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# In inches. A phone then shows a plot at four fifths of its size, and a desk enlarges it. Heights
+# shrink far less than widths, since many are set by lines of text.
+_WIDEST = 5.0
 # Text stays text in the SVG, so that the browser's fonts cover any script.
 _SETTINGS = {
     "svg.fonttype": "none",
     "svg.hashsalt": "mapmix",
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "font.size": 11,
+    # A power of ten at the end of an axis would run into its name.
+    "axes.formatter.limits": (-7, 12),
+    "axes.formatter.useoffset": False,
 }
 
 
@@ -62,6 +69,7 @@ def render_report(account: Account) -> bytes:
     environment.filters |= {"as_image": _as_image, "colour": cluster_colour}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     tabulated = account.data.treatments.notes if account.data.treatments else ()
+    technical = em_sections(account.em) if account.em else bayesian_sections(account)
     page = template.render(
         headline=account.headline,
         origin=account.origin,
@@ -69,7 +77,7 @@ def render_report(account: Account) -> bytes:
         warnings=groups.warnings(account),
         notes=[note for note in account.notes if note not in tabulated],
         plain=groups.plain_sections(account),
-        technical=em_sections(account.em) if account.em else bayesian_sections(account),
+        technical=[*by_number_sections(account.by_number), *technical],
         version=version(),
     )
     return page.encode("utf-8", "backslashreplace")
@@ -86,6 +94,11 @@ def _as_image(picture: Picture) -> str:
         warnings.catch_warnings(action="ignore"),
     ):
         figure = np.ravel(picture.draw())[0].figure
+        width, height = figure.get_size_inches()
+        shrinkage = min(_WIDEST / width, 1)
+        figure.set_size_inches(width * shrinkage, height * shrinkage**0.25)
+        for ax in figure.axes:
+            ax.xaxis.label.set_wrap(True)
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
         plt.close(figure)
     svg = _NOT_IN_XML.sub("", buffer.getvalue()).encode()

@@ -8,6 +8,8 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 import mapmix as mm
+from mapmix.analysis.profiles.memberships import Memberships
+from mapmix.analysis.profiles.variables import Variable
 
 RNG = np.random.default_rng(0)
 TRUTH = (np.arange(150) >= 90).astype(int)
@@ -79,6 +81,16 @@ def test_intervals_cover_where_groups_overlap():
         means = np.array([[0, 3.5], [0, 1]])
         hits.append((lower <= means) & (means <= upper))
     assert np.mean(hits) > 0.95 - 3 * (0.05 * 0.95 / 160) ** 0.5
+
+
+def test_doubt_about_where_groups_meet_reaches_another_column():
+    rng = np.random.default_rng(3)
+    truth = (rng.random(300) < 0.35).astype(int)
+    run = {"draws": 200, "chains": 2, "seed": 1, "progress": False}
+    members = Memberships.of(mm.cluster(rng.normal(2.8 * truth), n_clusters=2, **run))
+    unrelated = Variable.of("coin", pd.Series(rng.random(300) < 0.5), used=False)
+    blind, heeding = members.draws(200, rng), members.draws_given(unrelated, 200, rng)
+    assert np.sum(list(heeding), 1).std() == pytest.approx(np.sum(list(blind), 1).std(), rel=0.4)
 
 
 def test_empty_rows_and_every_kind_of_other_column():

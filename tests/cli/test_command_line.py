@@ -54,7 +54,7 @@ def test_fit_then_predict(options):
     assert f"2 {'groups' if options == QUICK else 'clusters'} in 59 rows" in said
     assert "Columns used  a, b\n" in said
     assert "id (identifier), site (text)" in said
-    assert "'constant' was set aside" in said
+    assert "constant (constant)" in said
     labels = pd.read_csv("out/labels.csv")
     carried = pd.read_csv("out/labels.csv", decimal=",")[list(FRAME)]
     pd.testing.assert_frame_equal(carried, frame[list(FRAME)])

@@ -8,8 +8,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import mapmix as mm
+from mapmix.cli.app import app
 from mapmix.report.account import Account
 from mapmix.report.summary import summary
 
@@ -59,6 +61,7 @@ def test_em_reports_after_it_is_saved(tmp_path):
     assert "2 clusters in 119 rows" in text
     assert "clear; the runner-up is 1" in text
     assert "town = south" in text
+    assert "make 2 groups. Group 0: cluster 0 Group 1: cluster 1" in text
 
 
 def test_a_table_that_does_not_vary_has_a_page(tmp_path):
@@ -80,6 +83,12 @@ def test_the_summary_stays_short_and_searches_for_nothing(bayes):
     assert list(lines)[:5] == ["Group 0", "Group 1", "Group 2", "5 more", "How sure"]
     assert len(lines) <= 10
     assert "draws" not in vars(account)
+
+
+def test_an_unused_column_is_named_once():
+    account = Account(mm.cluster(X.assign(id=range(120)), **RUN))
+    said = " ".join([*summary(account).values(), *account.notes])
+    assert (said.replace("visited", "").count("site"), said.count("identifier")) == (1, 1)
 
 
 def test_a_long_boundary_is_described_and_not_cut_short():
@@ -116,3 +125,20 @@ def test_a_long_tail_is_drawn_on_a_log_scale_with_every_row_counted():
 def test_each_kind_of_fit_says_what_it_was(options, words, tmp_path):
     result = mm.cluster(X[["age", "size"]], **options, **RUN)
     assert words in text_of(result.report(tmp_path / "page.html", EXTRA))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "criterion", "sign"),
+    [("--draws 60 --chains 2", "log_evidence", 1), ("--model gaussian", "BIC", -1)],
+)
+def test_the_command_tabulates_each_number(options, criterion, sign, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X.dropna().to_csv("data.csv", index=False)
+    command = f"fit data.csv --out here {options}".split()
+    assert CliRunner().invoke(app, [*command, "--compare", "1-2"]).exit_code == 0
+    assert (sign * pd.read_csv("here/comparison.csv", index_col=0)[criterion]).idxmax() == 2
+    assert "Each number in turn" in text_of(tmp_path / "here/report.html")
+    assert "--compare must be" in CliRunner().invoke(app, [*command, "--compare", "x"]).output
+    assert CliRunner().invoke(app, [*command, "--no-report"]).exit_code == 0
+    assert not (tmp_path / "here/comparison.csv").exists()

@@ -52,7 +52,7 @@ def tree(result: Any, *, further: int = 3, ax: Axes | None = None) -> Axes:
         points[node] = x, y
         ax.annotate(
             f"{found.support[split]:.0%}", (x, y), (3, 0), textcoords="offset points",
-            va="center", size="x-small", color=INK,
+            va="center", size="small", color=INK, bbox={"color": "white", "pad": 0},
         )  # fmt: skip
     x, y = points[root]
     ax.plot([left, x], [y, y], color=colours[root] if is_whole[root] else _GREY)

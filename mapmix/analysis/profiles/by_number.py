@@ -121,6 +121,8 @@ def posterior_statistics(
     run: dict[str, Any] = {"seed": rng, "n_jobs": n_jobs, "progress": progress}
     lines = {}
     for count in _counts(n_components):
+        if count < table.constraints.n_classes:  # Each known class needs a component.
+            continue
         prior = FiniteDirichlet(count, _CONCENTRATION)
         model, line = replace(post.stated or post.model, partition_prior=prior), {}
         if evidence and not (missing.any() or table.constraints):

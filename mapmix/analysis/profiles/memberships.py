@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from mapmix.analysis.groups.result import groups_behind
 from mapmix.analysis.predictive.fitted import Fit, as_fit
@@ -16,6 +18,9 @@ from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.inference.mcmc.posterior import HoldsPosterior
 
 _BURN_IN = 20  # sweeps; each removes most of what is left of the attenuation
+_SETTLING = 4  # sweeps, on passing to the next draw
+_DRAWS_HEEDED, _CELLS_HELD = 40, 10_000_000
+_LEAST_CHANCE = 1e-12
 _ROWS_A_BIN = 10  # in an average group
 
 
@@ -80,12 +85,34 @@ class Memberships:
             yield from (_dealt(self.probabilities, rng) for _ in range(count))
             return
         for draw in self.fit.spread(count):
-            clusters = 1 + self.data.to_all_rows(self.fit.labels(draw), NO_CLUSTER)[self.rows]
-            shared = np.zeros((clusters.max() + 1, self.n_groups))
-            np.add.at(shared, (clusters, self.labels), 1)
-            allowed = (shared == shared.max(axis=1, keepdims=True)) | (shared == shared.max(axis=0))
-            allowed[0] = True  # rows that the chains did not see
-            yield _dealt(allowed[clusters] * (self.probabilities + 1e-12), rng)
+            clusters, allowed = self._groups_of_clusters(draw)
+            yield _dealt(allowed[clusters] * (self.probabilities + _LEAST_CHANCE), rng)
+
+    def _groups_of_clusters(self, draw: int) -> tuple[Ints, Bools]:
+        """Each row's cluster, counted from 1; and the groups that each cluster's rows may join."""
+        assert self.fit is not None
+        labels = self.fit.labels(draw)
+        clusters = 1 + self.data.to_all_rows(labels, NO_CLUSTER)[self.rows]
+        shared = np.zeros((labels.max() + 2, self.n_groups))
+        np.add.at(shared, (clusters, self.labels), 1)
+        allowed = (shared == shared.max(axis=1, keepdims=True)) | (shared == shared.max(axis=0))
+        allowed[0] = True  # rows that the chains did not see
+        return clusters, allowed
+
+    @cached_property
+    def _probabilities_by_draw(self) -> list[Floats]:
+        """(row, group) under each of a few draws, which differ on where the groups' edges lie."""
+        if self.fit is None or self.data.constraints:
+            return [self.probabilities]
+        count = int(np.clip(_CELLS_HELD // self.probabilities.size, 1, _DRAWS_HEEDED))
+        found, draws, chances = [], self.fit.spread(count), self.probabilities + _LEAST_CHANCE
+        for draw, partition in zip(draws, self.fit.partitions(draws), strict=True):
+            shares = softmax(partition.log_weights()[:, :-1], axis=1)
+            shares = self.data.to_all_rows(shares)[self.rows]
+            allowed = self._groups_of_clusters(draw)[1][1:]
+            own = chances * (shares / (chances @ allowed.T) @ allowed)
+            found.append(np.where(np.isnan(own), chances, own + _LEAST_CHANCE))
+        return found
 
     def draws_given(self, other: Variable, count: int, rng: np.random.Generator) -> Iterator[Ints]:
         """Draws that heed a column which the fit did not see.
@@ -94,6 +121,8 @@ class Memberships:
         a histogram q in each group, and a Gibbs sampler alternates between q and
 
             P(group | row, its value) = P(group | row) q[group, value], up to a constant
+
+        It passes through several draws' P(group | row), since one would fix the groups' edges.
         """
         seen, bins = other.codes >= 0, other.codes
         if not other.is_category:
@@ -101,14 +130,18 @@ class Memberships:
             middles = (other.counts.cumsum() - other.counts / 2) / seen.sum()
             bins = (n_bins * middles).astype(np.int64)[other.codes]
         labels, weights = self.labels, self.weights[seen] / self.weights[seen].mean()
-        for sweep in range(-_BURN_IN, count):
-            counts = np.ones((bins.max() + 1, self.n_groups)) / 2  # Jeffreys's prior
-            np.add.at(counts, (bins[seen], labels[seen]), weights)
-            q = rng.gamma(counts)
-            likelihood = np.where(seen[:, None], (q / q.sum(axis=0))[bins], 1.0)
-            labels = _dealt(self.probabilities * likelihood, rng)
-            if sweep >= 0:
-                yield labels
+        by_draw, width = self._probabilities_by_draw, self.n_groups
+        cells, n_bins = bins[seen] * width, bins.max() + 1
+        runs = np.array_split(np.arange(count), min(len(by_draw), count))
+        for turn, (probabilities, run) in enumerate(zip(by_draw, runs, strict=False)):
+            for sweep in range(-(_SETTLING if turn else _BURN_IN), len(run)):
+                counts = np.bincount(cells + labels[seen], weights, n_bins * width)
+                # One row's worth of prior, since more would draw the groups' histograms together.
+                q = rng.gamma(counts.reshape(n_bins, width) + 1 / n_bins) + _LEAST_CHANCE
+                likelihood = np.where(seen[:, None], (q / q.sum(axis=0))[bins], 1.0)
+                labels = _dealt(probabilities * likelihood, rng)
+                if sweep >= 0:
+                    yield labels
 
     def bootstrap_weights(self, rng: np.random.Generator) -> Floats:
         """Rubin's Bayesian bootstrap. Rows that must share a cluster are resampled as one."""

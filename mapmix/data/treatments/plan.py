@@ -91,8 +91,12 @@ class Treatments:
             )
         chosen = "; ".join(f"{kind}: {_some(names)}" for kind, names in by_kind.items())
         notes = [f"Columns were taken as {chosen}."] * (set(by_kind) != {MEASUREMENT})
+        return (*notes, *[self.unused_note] * bool(self.unused))
+
+    @property
+    def unused_note(self) -> str:
         unused = [f"{self.columns[j]} ({why})" for j, why in self.unused.items()]
-        return (*notes, *[f"Not clustered on: {_some(unused)}."] * bool(unused))
+        return f"Not clustered on: {_some(unused)}."
 
     def __repr__(self) -> str:
         return f"Treatments({self.kinds})"
