@@ -38,7 +38,10 @@ try({
 """
 NPREG = """
 data(NPreg); set.seed(1); give("x", NPreg$x); give("y", NPreg$yn)
-cpu <- function(call) system.time(call)[["user.self"]]
+cpu <- function(call) {
+  call <- substitute(call)
+  median(replicate(5, system.time(eval(call, globalenv()))[["user.self"]]))
+}
 fit <- flexmix(yn ~ x + I(x^2), data = NPreg, k = 2)
 give("told", cpu(flexmix(yn ~ x + I(x^2), data = NPreg, k = 2)))
 give("refit", cpu(table <- refit(fit)@components[[1]]))
@@ -117,30 +120,56 @@ def crossing_lines(n_tables=50):
     report("crossing lines: 95% intervals cover", f"{rate:.3f}", "0.95", abs(rate - 0.95) < room)
 
 
+def repeated_measures(n_tables=20):
+    """40 subjects of five rows in two columns, with levels of their own or without."""
+    ids = np.repeat(np.arange(40), 5)
+    kind = (ids % 2)[:, None]
+    cases = {
+        "one population with levels": (1, lambda noise, level: noise + 3 * level),
+        "two with levels": (2, lambda noise, level: noise + 3 * level + kind * [18, 0]),
+        "two whose rows overlap": (2, lambda noise, level: noise + 2 * kind),
+        "two that differ in spread": (2, lambda noise, level: noise * (1 + 3 * kind) + 3 * level),
+    }
+    for name, (count, make) in cases.items():
+        rngs = map(np.random.default_rng, range(n_tables))
+        tables = (make(rng.normal(size=(200, 2)), rng.normal(size=(40, 2))[ids]) for rng in rngs)
+        right = sum(mm.cluster(X, together=ids, **QUIET).n_clusters == count for X in tables)
+        report(f"subjects, {name}: the right number", f"{right} of {n_tables}")
+
+
+def median_seconds(call):
+    """CPU seconds over five calls, and the last one's result."""
+    seconds = []
+    for _ in range(5):
+        start, found = time.process_time(), call()
+        seconds.append(time.process_time() - start)
+    return np.median(seconds), found
+
+
 def npreg():
     if (peer := run_r("flexmix", NPREG)) is None:
         return
     X = pd.DataFrame({"x": peer["x"], "x2": peer["x"] ** 2, "y": peer["y"]})
     mm.cluster(X, mm.Regression("y"), draws=20, **QUIET)  # compiles
-    start = time.process_time()
-    found = mm.coefficients(mm.cluster(X, mm.Regression("y"), **QUIET))["mean"].unstack()
-    seconds = time.process_time() - start
-    mm.find_map(X, mm.Regression("y"), seed=0)
-    searching = time.process_time() - start - seconds
+    seconds, found = median_seconds(
+        lambda: mm.coefficients(mm.cluster(X, mm.Regression("y"), **QUIET))["mean"].unstack()
+    )
+    searching, _ = median_seconds(lambda: mm.find_map(X, mm.Regression("y"), seed=0))
     ours = found.sort_values("intercept")[["intercept", "x", "x2"]].to_numpy()
     estimate, error = (peer[name].reshape(2, 3) for name in ("estimate", "error"))
     order = np.argsort(estimate[:, 0])
     gap = np.abs((ours - estimate[order]) / error[order]).max() if len(ours) == 2 else np.inf
     report("NPreg: largest gap from flexmix, in its standard errors", f"{gap:.2f}", "1", gap < 1)
     report("NPreg: CPU seconds of mm.find_map", f"{searching:.2f}")
-    for name in ("told", "choosing"):
+    for name, call in (("told", "flexmix(k = 2)"), ("choosing", "stepFlexmix(k = 1:5)")):
         theirs = (peer[name] + peer["refit"])[0]
         figure = f"{seconds:.2f} s; flexmix {theirs:.2f}; ratio {theirs / seconds:.2f}"
-        report(f"NPreg: flexmix {name} k, with standard errors", figure, "2", theirs > 2 * seconds)
+        report(f"NPreg: against {call} and refit", figure, "2", theirs > 2 * seconds)
 
 
 def run(data):
     npreg()
     crossing_lines()
+    repeated_measures()
     compare_accuracy("a tenth known", with_a_tenth_known, data)
     compare_accuracy("all known", with_all_known, data)

@@ -191,7 +191,7 @@ class _Matched(NamedTuple):
     names: Any
     labels: Ints
     cell_rows: Floats  # (cluster of any draw, cluster of the estimate)
-    first_cell: Ints  # (draw,)
+    first_cell: Any  # (draw,)
     sizes: Floats  # (draw, cluster of the estimate)
 
     @classmethod

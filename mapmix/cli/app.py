@@ -1,5 +1,6 @@
 """The commands as typer sees them. Each hands its settings to a module that does the work."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -80,8 +81,9 @@ def fit(
     source = Source(data, *reading, scheduler)
     bayesian = prior, alpha, estimate, draws, chains, certify
     model = Model.REGRESSION if response and model == Method.model else model
-    roles = response, weights, counts, kind, known, together, compare
+    roles = response, weights, counts, kind, known, together
     method = Method(model, seed, *bayesian, clusters, covariance, criterion, *roles)
+    method = replace(method, compare=compare)
     with running():
         from mapmix.cli.fitting import run_fit
 

@@ -150,7 +150,7 @@ class Account:
     def notes(self) -> list[str]:
         """But for doubts about the chains, and unused columns, which have their own places."""
         data, chosen = self.data, self.data.treatments
-        said = [self.posterior and self.posterior.doubt, self.groups and self.groups.doubt]
+        said: list[Any] = [each.doubt for each in (self.posterior, self.groups) if each]
         said += [*data.screen.notes(data.given.columns), chosen and chosen.unused_note]
         own = (note for note in self.result.notes if note not in said)
         return list(map(self.origin.reworded, own))

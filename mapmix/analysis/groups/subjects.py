@@ -7,6 +7,7 @@ Clusters of these summaries are as wide as subjects differ.
 """
 
 import warnings
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,6 +27,9 @@ from mapmix.models.mixture import Mixture, table_and_model
 
 _FEWEST_SWEEPS, _SWEEPS_A_DRAW = 200, 2  # the second for each draw of the fit
 _RIDGE = 0.01  # rows' worth of pull towards the common slopes, for a subject that has none
+# The share of subjects in which a column must change, or else it is a trait such as sex. A spread
+# needs most of them, while a level's share is worth having if a few do.
+_CHANGING_NUMBER, _CHANGING_LEVEL = 0.5, 0.1
 _MOST_AXES = 10  # along which spreads are compared
 _SAMPLED: WeakKeyDictionary[Posterior, Posterior] = WeakKeyDictionary()
 
@@ -36,22 +40,23 @@ def posterior_of_subjects(fit: Posterior) -> Posterior:
         (table, model), units = _table_and_model(fit), fit.data.constraints
         known = None if units.classes is None else units.of_units(units.classes)
         sweeps = max(_FEWEST_SWEEPS, fit.n_clusters.shape[1] * min(fit.stride, _SWEEPS_A_DRAW))
-        length = {"draws": sweeps, "tune": sweeps // 5, "chains": len(fit.labels)}
+        length: dict[str, Any] = {"draws": sweeps, "tune": sweeps // 5, "chains": len(fit.labels)}
         rng = np.random.default_rng(fit.log_joint[:, -1].view(np.uint64))
         with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
-            _SAMPLED[fit] = sample(
-                table, model, known=known, seed=rng, n_jobs=1, progress=False, **length
-            )
+            drawn = sample(table, model, known=known, seed=rng, n_jobs=1, progress=False, **length)
+        if drawn.interrupted:
+            raise KeyboardInterrupt
+        _SAMPLED[fit] = drawn
     return _SAMPLED[fit]
 
 
 def _table_and_model(fit: Posterior) -> tuple[PreparedTable, Mixture]:
     data, family, prior = fit.data, fit.model.component, fit.model.partition_prior
     units, X = data.constraints, data.working(data.observed)
-    # What is fixed for most subjects, as sex is or any cell of a lone row, has no spread.
-    varies = (pd.DataFrame(X).groupby(data.ids).nunique() > 1).mean().to_numpy()
+    changing = (pd.DataFrame(X).groupby(data.ids).nunique() > 1).mean().to_numpy()
     is_category = np.array([bool(each) for each in data.levels or [()] * X.shape[1]])
-    varies, X = varies > np.where(is_category, 0.1, 0.5), np.where(np.isnan(X), data.values, X)
+    varies = changing > np.where(is_category, _CHANGING_LEVEL, _CHANGING_NUMBER)
+    X = np.where(np.isnan(X), data.values, X)
     if isinstance(family, Regression):
         if not np.delete(varies, family.position).any():  # Only the subjects together make lines.
             return table_and_model(_means(X, units), Mixture(Regression(family.position), prior))
