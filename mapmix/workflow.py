@@ -21,6 +21,7 @@ from mapmix.data.table import Table
 from mapmix.data.treatments.choosing import Kinds
 from mapmix.inference.map.search import find_map
 from mapmix.inference.mcmc.posterior import Posterior
+from mapmix.inference.mcmc.run_length import sweeps_for_groups
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning, sample, sample_more
 from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate
@@ -38,7 +39,7 @@ PARSIMONIOUS = MFM(mean_m=2)
 ESTIMATES = ("groups", "map", "best-visited", "vi", "binder")
 # Chains that disagree on the groups run as long again, unless that would be slow.
 _MOST_DOUBLINGS = 2
-_MOST_FURTHER_WORK = 1e10  # sweeps x cells x clusters: about ten seconds of one core
+_MOST_FURTHER_WORK = 1e9  # sweeps x cells x clusters: about a second of one core
 
 
 def cluster(
@@ -131,14 +132,19 @@ def cluster(
         sure = table.to_all_rows(np.ones((len(table.values), 1)))
         return Clustering(model, table, as_one, estimate, sure, None, None, _notes(table, None))
     run: dict[str, Any] = {"seed": seed, "n_jobs": n_jobs, "progress": progress}
-    length: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains}
     if estimate == "groups":
+        usual = sweeps_for_groups(table.values)
+        length = {"draws": usual if draws is None else draws, "chains": chains}
+        length["tune"] = usual // 2 if tune is None else tune
         # The clusters of most real tables never settle, and the groups do not need them to.
         with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
-            post = _drawn(sample(table, model, budget=0, **length, **run))
+            post = _drawn(sample(table, model, **length, **run))
             post, groups = _until_agreed(post, n_clusters, _MOST_DOUBLINGS * (draws is None), run)
     else:
-        post, groups = _drawn(sample(table, model, **length, **run)), None
+        post, groups = (
+            _drawn(sample(table, model, draws=draws, tune=tune, chains=chains, **run)),
+            None,
+        )
     table, rng = post.data, generator(seed)
     proof: list[str] = []
     with progress_bar("Searching for the MAP", show=progress):

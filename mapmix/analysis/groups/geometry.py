@@ -22,6 +22,7 @@ _FURTHER = 1.4  # than a row's farthest companion in its piece: the longest link
 _ROWS_LINKED = 3000
 _ROUND_ENOUGH = 1.9  # length over width, below which a set is no band
 _ONE_HUMP = 3.0  # the allowance where a single simple density fits better than two Normals
+_DECISIVE = np.log(100)  # the odds on that density at which half of this is allowed
 _CROSSING = 0.45  # keeps lines apart until they leak 0.4; the halves of one line leak 0.5
 
 
@@ -100,12 +101,12 @@ class Geometry:
         length = min(np.linalg.eigvalsh(covariance)[-1] for _, covariance in sides) ** 0.5
         width = self._width(contact * np.outer(first, second))
         # Two single clusters are no band, however long; and in one column no set has any width.
-        longest = max(min(clusters) ** 2, *clusters)
-        band = np.clip((length / (_ROUND_ENOUGH * width)) ** 2, 1, longest)
+        longest = max(min(clusters), max(clusters) ** 0.5)
+        band = np.clip(length / (_ROUND_ENOUGH * width), 1, longest)
         axis = np.linalg.solve(sides[0][1] + sides[1][1], sides[1][0] - sides[0][0])
         along = self.points @ axis
         odds = log_odds_of_one_hump(along[first[self.pieces]], along[second[self.pieces]])
-        hump = 1 + (_ONE_HUMP - 1) * expit(odds)
+        hump = 1 + (_ONE_HUMP - 1) * expit(odds - _DECISIVE)
         return float(band * hump)
 
     def _moments(self, chosen: Bools | list[int]) -> tuple[Floats, Floats]:

@@ -47,6 +47,10 @@ class Overlaps:
         total = (counts * (1 / self.cluster_sizes)) @ counts.T
         return np.asarray(total.toarray() / len(self.first_cluster))
 
+    @property
+    def mean_clusters(self) -> float:
+        return len(self.cluster_sizes) / len(self.first_cluster)
+
     def shared(self, first: Floats, second: Floats) -> Floats:
         """(draw,): the rows shared by two sets, given their counts in each cluster."""
         return self._by_draw(first * second / self.cluster_sizes)

@@ -181,9 +181,15 @@ def source_for(fit: Posterior | BlockMixtureFit, for_new_rows: bool = False) -> 
 
 
 def pooled(samples: list[Sample]) -> tuple[NDArray[Any], Floats, Ints]:
-    """All the draws, each row's mean log density, and the draw that explains the rows best."""
+    """All the draws, each row's mean log density, and blocks from which to make pieces.
+
+    The blocks are what two draws agree on: that which explains the rows best in each half.
+    """
     densities = np.vstack([each.log_density for each in samples])
     scored = np.vstack([each.labels[each.scored] for each in samples])
-    best = scored[densities.mean(axis=1).argmax()].astype(np.int64)
+    fits, middle = densities.mean(axis=1), len(scored) // 2
+    first = scored[fits[: middle or 1].argmax()].astype(np.int64)
+    second = scored[middle + fits[middle:].argmax()]
+    blocks = first * (int(second.max()) + 1) + second
     labels = np.vstack([each.labels for each in samples])
-    return labels, logsumexp(densities, axis=0, b=1 / len(densities)), best
+    return labels, logsumexp(densities, axis=0, b=1 / len(densities)), blocks

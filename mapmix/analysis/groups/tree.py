@@ -2,7 +2,7 @@
 
 In one draw, the leak between two sets of rows is
 
-    (allowance x rows that they share + 1) / rows in the smaller set
+    (allowance x rows that they share + 1/2) / rows in the smaller set
 
 Pieces are joined, the leakiest pair first, into one tree. A split scores its smaller side's rows
 times log(limit / leak), and each draw prunes the tree to the splits with the highest total score.
@@ -21,14 +21,16 @@ from mapmix.analysis.groups.sources import Sample, pooled
 from mapmix.arrays import Bools, Floats, Ints
 
 LEAK_LIMIT = 0.18  # that of two equal Gaussians 2.55 standard deviations apart
-# A smaller table adds less than a whole row to each leak, but enough that a group needs three.
-_FEW_ROWS, _LEAST_ADDED = 40, 0.5
+_ADDED_ROWS = 0.5  # so that a few rows are no group unless they share none
+# The more clusters there are, the cleaner is the cleanest of the gaps that chance leaves.
+_USUAL_CLUSTERS, _GROWTH_WITH_CLUSTERS = 5, 0.2
 # Links are scarcer than shared rows, since they must be mutual and most run along a boundary.
-_ROWS_A_LINK = 2.0
+_ROWS_A_LINK = 1.5
 # Contact orders the joins. It leans on links, which a chain that is stuck cannot inflate.
 _CONTACT_FROM_LINKS, _CONTACT_FROM_NEARNESS = 0.8, 1e-4
 # Rows added to a contact, so that small sets are joined early and cut off late.
 _ADDED_TO_JOIN, ADDED_TO_RANK = 0.3, 2.0
+_HANDICAP = 0.3  # a large set touches everything, and would swallow its neighbours one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +101,8 @@ class GroupTree:
 def grow_tree(
     samples: list[Sample], points: Floats, floor: Floats, complete: Bools, may_cross: bool
 ) -> GroupTree:
-    draws, log_density, best = pooled(samples)
-    pieces, outliers = find_pieces(draws, best, log_density)
+    draws, log_density, blocks = pooled(samples)
+    pieces, outliers = find_pieces(draws, blocks, log_density)
     if pieces.max() == 0:
         no_splits = np.empty((0, 2), np.int64), np.empty(0), np.empty((len(draws), 0), bool)
         return GroupTree(pieces, outliers, *no_splits)
@@ -115,6 +117,7 @@ def grow_tree(
     )
     children = join_pieces(contact, geometry.sizes)
 
+    for_chance = max(overlaps.mean_clusters / _USUAL_CLUSTERS, 1) ** _GROWTH_WITH_CLUSTERS
     members, counts = list(np.eye(len(contact), dtype=bool)), list(overlaps.counts)
     leak, scores = np.empty(len(children)), np.empty((len(draws), len(children)))
     for split, (a, b) in enumerate(children):
@@ -124,8 +127,8 @@ def grow_tree(
         linked = _ROWS_A_LINK * first @ geometry.links @ second
         shared = np.maximum(overlaps.shared(counts[a], counts[b]), linked)
         clusters = [overlaps.clusters_needed(counts[side]) for side in (a, b)]
-        allowance = geometry.allowance(first, second, contact, clusters)
-        leaks = (allowance * shared + np.clip(len(pieces) / _FEW_ROWS, _LEAST_ADDED, 1)) / smaller
+        allowance = for_chance * geometry.allowance(first, second, contact, clusters)
+        leaks = (allowance * shared + _ADDED_ROWS) / smaller
         scores[:, split] = smaller * np.log(LEAK_LIMIT / leaks)
         leak[split] = (first @ contact @ second + ADDED_TO_RANK) / smaller
         members.append(first | second)
@@ -139,7 +142,8 @@ def join_pieces(contact: Floats, sizes: Ints) -> Ints:
     np.fill_diagonal(contact, -np.inf)
     children = np.empty((len(sizes) - 1, 2), np.int64)
     for split in range(len(children)):
-        leaks = (contact + _ADDED_TO_JOIN) / np.minimum(sizes[:, None], sizes)
+        smaller, larger = np.minimum.outer(sizes, sizes), np.maximum.outer(sizes, sizes)
+        leaks = (contact + _ADDED_TO_JOIN) / (smaller * larger**_HANDICAP)
         a, b = divmod(int(leaks.argmax()), len(sizes))
         children[split] = nodes[a], nodes[b]
         nodes[a], sizes[a] = len(sizes) + split, sizes[a] + sizes[b]

@@ -214,7 +214,7 @@ def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
             run_sweeps(partition, Moves(inverse_temperature=2), n_sweeps // 3, rng)
         climb(partition, most_passes=8)
         for _ in range(_ROUNDS_OF_SPLITS):
-            work += 10 * partition.work_of_a_sweep + _WORK_OF_A_SPLIT * partition.n_clusters
+            work += 20 * partition.work_of_a_sweep + _WORK_OF_A_SPLIT * (partition.n_clusters + 10)
             if not split_where_better(partition, features, rng):
                 break
             climb(partition, most_passes=4)
