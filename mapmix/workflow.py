@@ -1,13 +1,12 @@
 """The whole Bayesian analysis of a table in one call, shared by the estimator and the command."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mapmix.analysis.groups.result import Groups, find_groups
+from mapmix.analysis.groups.running import sample_groups, with_draws
 from mapmix.analysis.partitions.point_estimates import point_estimate
 from mapmix.analysis.partitions.uncertainty import membership
 from mapmix.arrays import Seed
@@ -21,8 +20,7 @@ from mapmix.data.table import Table
 from mapmix.data.treatments.choosing import Kinds
 from mapmix.inference.map.search import find_map
 from mapmix.inference.mcmc.posterior import Posterior
-from mapmix.inference.mcmc.run_length import sweeps_for_groups
-from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning, sample, sample_more
+from mapmix.inference.mcmc.sampling import sample
 from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate
 from mapmix.many_rows.result import ManyRows
@@ -37,9 +35,6 @@ from mapmix.seeds import generator
 # A CRP leaves a stray row alone in the MAP of about one clean table in 25; this prior seldom does.
 PARSIMONIOUS = MFM(mean_m=2)
 ESTIMATES = ("groups", "map", "best-visited", "vi", "binder")
-# Chains that disagree on the groups run as long again, unless that would be slow.
-_MOST_DOUBLINGS = 2
-_MOST_FURTHER_WORK = 1e9  # sweeps x cells x clusters: about a second of one core
 
 
 def cluster(
@@ -133,18 +128,10 @@ def cluster(
         return Clustering(model, table, as_one, estimate, sure, None, None, _notes(table, None))
     run: dict[str, Any] = {"seed": seed, "n_jobs": n_jobs, "progress": progress}
     if estimate == "groups":
-        usual = sweeps_for_groups(table.values)
-        length = {"draws": usual if draws is None else draws, "chains": chains}
-        length["tune"] = usual // 2 if tune is None else tune
-        # The clusters of most real tables never settle, and the groups do not need them to.
-        with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
-            post = _drawn(sample(table, model, **length, **run))
-            post, groups = _until_agreed(post, n_clusters, _MOST_DOUBLINGS * (draws is None), run)
+        post, groups = sample_groups(table, model, n_clusters, draws, tune, chains, **run)
     else:
-        post, groups = (
-            _drawn(sample(table, model, draws=draws, tune=tune, chains=chains, **run)),
-            None,
-        )
+        post = with_draws(sample(table, model, draws=draws, tune=tune, chains=chains, **run))
+        groups = None
     table, rng = post.data, generator(seed)
     proof: list[str] = []
     with progress_bar("Searching for the MAP", show=progress):
@@ -188,23 +175,6 @@ def _check_count(n_clusters: int, estimate: str, table: PreparedTable) -> None:
         raise ValueError(f"n_clusters is {n_clusters:,}, but there are only {n_rows:,} rows")
     if n_clusters < n_classes:
         raise ValueError(f"n_clusters is {n_clusters}, but {n_classes} classes are known")
-
-
-def _drawn(post: Posterior) -> Posterior:
-    if post.labels.size == 0:
-        raise KeyboardInterrupt
-    return post
-
-
-def _until_agreed(
-    post: Posterior, n_clusters: int | None, doublings: int, run: dict[str, Any]
-) -> tuple[Posterior, Groups]:
-    with progress_bar("Finding the groups", show=run["progress"]):
-        groups = find_groups(post, n_clusters)
-    work = post.n_clusters.sum() * post.stride * post.data.values.size
-    if groups.doubt and doublings and work <= _MOST_FURTHER_WORK and not post.interrupted:
-        return _until_agreed(sample_more(post, **run), n_clusters, doublings - 1, run)
-    return post, groups
 
 
 def _certified(

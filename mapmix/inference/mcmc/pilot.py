@@ -223,6 +223,8 @@ def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
         if best is not None and score < best.score + 0.5:
             break
         best = Start(latent, labels, score)
+        if work > 3 * _WORK_OF_PILOTS:
+            break  # Tuning will do the rest.
     return (best or start)._replace(work=work)
 
 

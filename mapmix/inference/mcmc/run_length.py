@@ -24,11 +24,6 @@ def usual_sweeps(X: Floats) -> int:
     return int(np.clip(40_000_000 // X.size, 250, 1000 if np.isnan(X).any() else 4000))
 
 
-def sweeps_for_groups(X: Floats) -> int:
-    """Groups rest on a few hundred draws, and settle long before the clusters do."""
-    return int(np.clip(4_000_000 // X.size, 120, 500))
-
-
 def first_stride(sweeps: int, period: int) -> int:
     """Draws between two redraws of the latent parts would share them, so are not worth keeping."""
     return max(1, min(period, sweeps // _LEAST_DRAWS))
