@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
+from sklearn.metrics import adjusted_rand_score
 
 import mapmix as mm
 from mapmix.data.intervals import half_widths, tally, triangular
@@ -211,3 +212,29 @@ def test_a_kind_that_cannot_be_is_refused(kinds, message):
 def test_a_stray_word_among_numbers_is_pointed_out():
     with pytest.raises(ValueError, match="row 3, column 'x' holds 'n/a'"):
         mm.cluster(pd.DataFrame({"x": [1.5, 2.5, 0.5, "n/a", 1.0]}))
+
+
+def people(rng, n_rows=300):
+    older, title = rng.random(n_rows) < 0.5, rng.choice(["Mr", "Mrs", "Ms"], n_rows)
+    frame = pd.DataFrame({"age": rng.normal(30 + 35 * older, 4), "height": rng.normal(size=n_rows)})
+    return frame.assign(sex=np.where(title == "Mr", "m", "f"), title=title), older
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_category_that_another_implies_does_not_divide_the_groups(seed):
+    frame, older = people(np.random.default_rng(seed))
+    result = mm.cluster(frame, draws=60, seed=0, progress=False)
+    assert (result.kinds["sex"], result.kinds["title"]) == ("dependent", "category")
+    assert adjusted_rand_score(older, result.labels) == 1
+    assert result.predict(frame).tolist() == result.labels.tolist()
+
+
+def test_categories_stay_if_they_agree_by_chance_or_their_agreement_is_all_there_is():
+    frame, _ = people(np.random.default_rng(0))
+
+    def kinds(table):
+        return set(choose_treatments(read_columns(table)).kinds.values())
+
+    assert "dependent" not in kinds(frame[["sex", "title"]])
+    assert "dependent" not in kinds(frame.head(10))
+    assert "dependent" not in kinds(frame.assign(title=frame.title.where(frame.index > 0)))

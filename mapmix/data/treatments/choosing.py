@@ -16,6 +16,7 @@ from mapmix.data.table import Table, check_width
 from mapmix.data.treatments import kinds as kind
 from mapmix.data.treatments.dummies import find_dummies, name_and_levels
 from mapmix.data.treatments.identifiers import IDENTIFIER, is_identifier
+from mapmix.data.treatments.implied import implied_categories
 from mapmix.data.treatments.plan import Treatment, Treatments
 from mapmix.data.treatments.together import treat_columns
 
@@ -37,6 +38,7 @@ class ReadColumns(NamedTuple):
         """The columns of more than two numbers whose kinds are still open."""
         cells = self.table.values
         is_between = ((np.fmin.reduce(cells) < cells) & (cells < np.fmax.reduce(cells))).any(axis=0)
+        is_between |= len(cells) < 2 * kind.ROWS_A_LEVEL  # too few rows to tell yes or no
         return [j for j, stated in self.stated.items() if stated is None and is_between[j]]
 
 
@@ -67,10 +69,13 @@ def choose_treatments(read: ReadColumns) -> Treatments:
         modelled[own[0]], taken = Treatment(name, kind.CATEGORY, own, levels), taken | {name}
     single = sorted(set(used).difference(*(each.sources for each in modelled.values())))
     screen = _screen(table, single, {j for j in single if stated[j] in _CATEGORIES})
-    if kept := screen.kept:
-        found = treat_columns(table.select(kept), [stated[j] for j in kept])
-        modelled |= {j: replace(each, sources=(j,)) for j, each in zip(kept, found, strict=True)}
-    screen = replace(screen, kept=tuple(sorted(modelled)))
+    if varied := screen.kept:
+        found = treat_columns(table.select(varied), [stated[j] for j in varied])
+        modelled |= {j: replace(each, sources=(j,)) for j, each in zip(varied, found, strict=True)}
+    categories = [j for j, each in modelled.items() if each.is_category and j in single]
+    implied = implied_categories(table.values, categories, len(modelled))
+    kept, dependent = sorted(modelled.keys() - implied), sorted([*screen.dependent, *implied])
+    screen = replace(screen, kept=tuple(kept), dependent=tuple(dependent))
     return Treatments(table.columns, tuple(modelled[j] for j in screen.kept), screen, unused)
 
 

@@ -16,7 +16,7 @@ from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import digamma
+from scipy.special import digamma, gammaln
 
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.compiled.elementary import log
@@ -149,10 +149,17 @@ class _EvenCounts(Hypermodel):
         layout, sizes = self.layout, NUMPY.sizes(labels)[:, None]
         counts, widths = layout.counts(layout.numbers(X), labels), layout.used.sum(axis=1)
 
+        # An empty cell adds nothing, and cells of one column with equal counts add the same.
+        clusters, levels = np.nonzero(counts)
+        keys = layout.columns[levels] * (len(X) + 1) + counts[clusters, levels].astype(int)
+        keys, times = np.unique(keys, return_counts=True)
+        columns, filled = np.divmod(keys, len(X) + 1)
+        starts = columns.searchsorted(np.arange(len(widths)))
+
         def log_likelihood(tries: Floats) -> Any:
-            by_level = NUMPY.log_rising(tries[:, None, layout.columns], counts).sum(axis=1)
-            totals = NUMPY.log_rising(tries[:, None] * widths, sizes).sum(axis=1)
-            return np.add.reduceat(by_level, layout.starts, axis=1) - totals
+            by_cell = gammaln(tries[:, columns] + filled) - gammaln(tries)[:, columns]
+            totals = gammaln(tries[:, None] * widths + sizes) - gammaln(tries[:, None] * widths)
+            return np.add.reduceat(by_cell * times, starts, axis=1) - totals.sum(axis=1)
 
         return lambda values, rng: {
             "alpha": self.priors["alpha"].redraw(values["alpha"], log_likelihood, rng)
@@ -219,8 +226,11 @@ class Categoricals(IndependentColumns):
     def variances(self) -> Floats:
         return self._average((self.layout.values - self.means[:, self.layout.columns]) ** 2)
 
-    def log_cells(self, X: Floats, cluster: int) -> Floats:
-        return np.asarray(self.log_shares[cluster, self.layout.numbers(X)])
+    def as_read(self, X: Floats) -> Ints:
+        return self.layout.numbers(X)
+
+    def log_cells(self, X: Any, cluster: int) -> Floats:
+        return np.asarray(self.log_shares[cluster].take(X))
 
     def draw_rows(self, labels: Ints, rng: np.random.Generator) -> Floats:
         rows, starts = rng.random((len(labels), len(self.layout.starts))), self.layout.starts

@@ -34,7 +34,12 @@ class IndependentColumns(ABC):
 
     def log_density(self, X: Floats) -> Floats:
         seen, clusters = ~np.isnan(X), range(len(self.means))
-        return np.column_stack([self.log_cells(X, k).sum(axis=1, where=seen) for k in clusters])
+        cells = self.as_read(X)
+        return np.column_stack([self.log_cells(cells, k).sum(axis=1, where=seen) for k in clusters])
+
+    def as_read(self, X: Floats) -> Any:
+        """The cells in the form that ``log_cells`` takes."""
+        return X
 
     def simulate(
         self, labels: Ints, rng: np.random.Generator, given: Floats | None = None

@@ -1,12 +1,15 @@
 """Gaussian densities with known parameters, as drawn by the Normal families."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from mapmix.arrays import Floats, Ints
+from mapmix.compiled.jit import compiled
 from mapmix.models.algebra import NUMPY, cholesky_from_root, cluster_rows, forward_substitute
+from mapmix.models.cholesky import SINGULAR, whiten
 from mapmix.models.component import Component
 
 
@@ -34,61 +37,74 @@ class Gaussians:
     def covariances(self) -> Floats:
         return self.roots @ self.roots.mT
 
+    @cached_property
+    def _factors(self) -> Floats:
+        return cholesky_from_root(self.roots)
+
+    @cached_property
+    def _whiteners(self) -> Floats:
+        eye = np.eye(self.means.shape[1])
+        return np.stack([forward_substitute(factor, eye) for factor in self._factors])
+
     def log_density(self, X: Floats) -> Floats:
-        factors = cholesky_from_root(self.roots)
-        log_dets, d = NUMPY.log_det(factors), X.shape[1]
-        whiteners = np.stack([forward_substitute(factor, np.eye(d)) for factor in factors])
-        densities = np.empty((len(X), len(self.means)))
-        for rows, holes in _by_number_missing(X):
-            cells, constant = X[rows], (d - holes.shape[1]) * np.log(2 * np.pi)
-            for cluster, whitener in enumerate(whiteners):
-                # p(seen) = p(seen, rest) / p(rest | seen), taken at the rest's conditional mean.
-                offsets, hole_factors = _completed(cells - self.means[cluster], holes, whitener)
-                whitened = offsets @ whitener
-                log_det = log_dets[cluster] + NUMPY.log_det(hole_factors)
-                distances = np.einsum("ij,ij->i", whitened, whitened)
-                densities[rows, cluster] = -(constant + log_det + distances) / 2
+        log_dets, missing = NUMPY.log_det(self._factors), np.isnan(X)
+        constants = (X.shape[1] - missing.sum(axis=1)) * np.log(2 * np.pi)
+        densities, has_gaps = np.empty((len(X), len(self.means))), missing.any()
+        for cluster, whitener in enumerate(self._whiteners):
+            # p(seen) = p(seen, rest) / p(rest | seen), taken at the rest's conditional mean.
+            offsets = np.subtract(X, self.means[cluster], order="C")
+            log_det = log_dets[cluster] + (_complete(offsets, whitener) if has_gaps else 0.0)
+            whitened = offsets @ whitener
+            distances = np.einsum("ij,ij->i", whitened, whitened)
+            densities[:, cluster] = -(constants + log_det + distances) / 2
         return densities
 
     def simulate(
         self, labels: Ints, rng: np.random.Generator, given: Floats | None = None
     ) -> Floats:
         X = rng.standard_normal((len(labels), self.means.shape[1]))
-        factors = cholesky_from_root(self.roots)
         for cluster, members in enumerate(cluster_rows(np.arange(len(X)), labels)):
-            X[members] = free = self.means[cluster] + X[members] @ factors[cluster].T
+            X[members] = free = self.means[cluster] + X[members] @ self._factors[cluster].T
             if given is not None and len(members):
                 # A free draw, moved by the regression on how far it misses the given cells, is a
                 # conditional draw (Hoffman & Ribak 1991).
-                whitener = forward_substitute(factors[cluster], np.eye(X.shape[1]))
-                misses = given[members] - free
-                for rows, holes in _by_number_missing(misses):
-                    X[members[rows]] += _completed(misses[rows], holes, whitener)[0]
+                _complete(misses := given[members] - free, self._whiteners[cluster])
+                X[members] += misses
         return X if given is None else np.where(np.isnan(given), X, given)
 
 
-def _by_number_missing(X: Floats) -> Iterator[tuple[Ints, Ints]]:
-    """Batches of rows with equally many NaN cells, and the columns of those cells (row, hole)."""
-    missing = np.isnan(X)
-    counts = missing.sum(axis=1)
-    for count in np.flatnonzero(np.bincount(counts)):
-        alike = np.flatnonzero(counts == count)
-        for rows in np.array_split(alike, 1 + len(alike) * count**2 // 2**22):
-            yield rows, np.nonzero(missing[rows])[1].reshape(len(rows), count)
+def _complete(offsets: Floats, whitener: Floats) -> Floats:
+    """Replace each NaN in the offsets from the mean with its conditional mean.
 
-
-def _completed(offsets: Floats, holes: Ints, whitener: Floats) -> tuple[Floats, Floats]:
-    """Fill the holes in offsets from the mean with their conditional means.
-
-    With precision P = whitener whitener', those are -P[holes, holes]^-1 P[holes, seen] offsets.
-    Also returns the Cholesky factor of each P[holes, holes].
+    With precision P = whitener whitener', the missing cells m of a row get -P_mm^-1 P_mo x_o.
+    Returns each row's log |P_mm|.
     """
-    if holes.shape[1] == 0:
-        return offsets, np.empty((1, 0, 0))
-    rows, precision = np.arange(len(holes))[:, None], whitener @ whitener.T
-    precision *= 1 + 1e-13 * np.eye(len(precision))  # stays positive definite beside an outlier
-    offsets[rows, holes] = 0
-    among_holes = precision[holes[:, :, None], holes[:, None, :]]
-    pulls = (offsets @ precision)[rows, holes]
-    offsets[rows, holes] = -np.linalg.solve(among_holes, pulls[..., None])[..., 0]
-    return offsets, np.linalg.cholesky(among_holes)
+    d, precision, log_dets = len(whitener), whitener @ whitener.T, np.zeros(len(offsets))
+    precision *= 1 + 10 * SINGULAR * np.eye(d)  # stays positive definite beside an outlier
+    _regress(offsets, precision, log_dets, np.empty(d, np.int64), np.empty((d + 1, d)))
+    return log_dets
+
+
+@compiled
+def _regress(
+    offsets: Floats, precision: Floats, log_dets: Floats, gaps: Ints, work: Floats
+) -> None:
+    for row in range(len(offsets)):
+        x, pulls, count = offsets[row], work[-1], 0
+        for j in range(len(x)):
+            if math.isnan(x[j]):
+                gaps[count], x[j], count = j, 0.0, count + 1
+        for a in range(count):
+            pulls[a] = 0.0
+            for j in range(len(x)):
+                pulls[a] -= precision[gaps[a], j] * x[j]
+            for b in range(a + 1):
+                work[a, b] = precision[gaps[a], gaps[b]]
+        root = work[:count, :count]
+        log_dets[row] = whiten(root, root)  # P_mm^-1 = root' root
+        for a in range(count):
+            whitened = 0.0
+            for b in range(a + 1):
+                whitened += root[a, b] * pulls[b]
+            for b in range(a + 1):
+                x[gaps[b]] += root[a, b] * whitened
