@@ -2,7 +2,7 @@
 
 In one draw, the leak between two sets of rows is
 
-    (allowance x rows that they share + 1/2) / rows in the smaller set
+    band x (allowance x rows that they share + 1/2) / rows in the smaller set
 
 Pieces are joined, the leakiest pair first, into one tree. A split scores its smaller side's rows
 times log(limit / leak), and each draw prunes the tree to the splits with the highest total score.
@@ -23,7 +23,7 @@ from mapmix.arrays import Bools, Floats, Ints
 LEAK_LIMIT = 0.18  # that of two equal Gaussians 2.55 standard deviations apart
 _ADDED_ROWS = 0.5  # so that a few rows are no group unless they share none
 # The more clusters there are, the cleaner is the cleanest of the gaps that chance leaves.
-_USUAL_CLUSTERS, _GROWTH_WITH_CLUSTERS = 5, 0.2
+_USUAL_CLUSTERS, _GROWTH_WITH_CLUSTERS = 5, 0.25
 # Links are scarcer than shared rows, since they must be mutual and most run along a boundary.
 _ROWS_A_LINK = 1.5
 # Contact orders the joins. It leans on links, which a chain that is stuck cannot inflate.
@@ -127,8 +127,9 @@ def grow_tree(
         linked = _ROWS_A_LINK * first @ geometry.links @ second
         shared = np.maximum(overlaps.shared(counts[a], counts[b]), linked)
         clusters = [overlaps.clusters_needed(counts[side]) for side in (a, b)]
-        allowance = for_chance * geometry.allowance(first, second, contact, clusters)
-        leaks = (allowance * shared + _ADDED_ROWS) / smaller
+        band = geometry.band(first, second, contact, clusters)
+        allowance = for_chance * geometry.hump(first, second)
+        leaks = band * (allowance * shared + _ADDED_ROWS) / smaller
         scores[:, split] = smaller * np.log(LEAK_LIMIT / leaks)
         leak[split] = (first @ contact @ second + ADDED_TO_RANK) / smaller
         members.append(first | second)
