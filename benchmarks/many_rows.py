@@ -32,7 +32,11 @@ def part(index, n_rows=PART_ROWS):
 
 
 def write_part(folder, index):
-    part(index).to_parquet(Path(folder, f"part-{index:05}.parquet"))
+    part(index).drop(columns="truth").to_parquet(Path(folder, f"part-{index:05}.parquet"))
+
+
+def truth_of(index):
+    return part(index).truth.to_numpy()
 
 
 def peak_gb():
@@ -89,6 +93,7 @@ def killing_a_worker(client, after, work):
 def on_a_cluster(n_rows):
     import dask.array as da
     import dask.dataframe as dd
+    from dask import delayed
     from distributed import LocalCluster
 
     workers = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1.5GB", "silence_logs": 50}
@@ -99,9 +104,12 @@ def on_a_cluster(n_rows):
         LocalCluster(**workers, **private) as cluster,
         cluster.get_client() as client,
     ):
-        client.gather([client.submit(write_part, folder, i) for i in range(n_rows // PART_ROWS)])
-        frame = dd.read_parquet(folder)
-        X, truth = frame.drop(columns="truth"), frame.truth.to_dask_array(lengths=True)
+        parts = range(n_rows // PART_ROWS)
+        client.gather([client.submit(write_part, folder, index) for index in parts])
+        X = dd.read_parquet(folder)
+        truth = da.concatenate(
+            [da.from_delayed(delayed(truth_of)(i), (PART_ROWS,), int) for i in parts]
+        )
 
         def against_truth(result):
             shape = {"chunks": (1, len(SHARES), 100), "new_axis": (1, 2), "dtype": int}
