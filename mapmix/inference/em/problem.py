@@ -109,9 +109,9 @@ class EMProblem:
 
     def to_beat(self, score: float, structure: Structure, n_components: int) -> float:
         """The log likelihood that a model needs, at the least, to reach a criterion's value."""
-        return (score + self._n_parameters(structure, n_components) * self.penalty) / 2
+        return (score + self.n_parameters(structure, n_components) * self.penalty) / 2
 
-    def _n_parameters(self, structure: Structure, n_components: int) -> int:
+    def n_parameters(self, structure: Structure, n_components: int) -> int:
         of_noise = 0 if self.noise_widths is None else NOISE_PARAMETERS
         return count_parameters(structure, n_components, self.equal_weights) + of_noise
 
@@ -127,7 +127,11 @@ class EMProblem:
         moments: Moments,
         mixture: MixtureArrays,
     ) -> tuple[float, float, int, bool]:
-        arrays = moments, mixture, scratch_for(self.rows, len(moments.counts), layout.first)
+        arrays = (
+            moments,
+            mixture,
+            scratch_for(self.rows, len(moments.counts), layout.first, layout.first),
+        )
         return iterate(
             self.rows, layout, floor, self.equal_weights, warm, until, self.cancelled, *arrays
         )
@@ -148,7 +152,7 @@ class EMProblem:
         )
         if self.cancelled[0]:
             raise CancelledError
-        n_parameters = self._n_parameters(structure, k)
+        n_parameters = self.n_parameters(structure, k)
         bic = 2 * log_likelihood - n_parameters * math.log(self.total_weight)
         support, status, rank = moments.support.tolist(), COLLAPSED, Rank(False, -math.inf)
         counts = moments.counts.tolist()

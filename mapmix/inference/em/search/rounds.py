@@ -68,10 +68,22 @@ class Fitter:
         """Each pilot's fit is one more start for the next."""
         starts = self._fresh(fits.n_components)
         for structure in self._pilots():
-            self._race(fits, structure, starts, lead)
+            self._race(fits, structure, starts, max(lead, self._least_of_use(fits, structure)))
             for fit in fits.ranked():
                 if fit.structure == structure:
                     starts = [*self._starts_from(fit, fits.n_components), *starts]
+
+    def _least_of_use(self, fits: FitsAtK, pilot: Structure) -> float:
+        """The score of a pilot that earns only half of its extra penalty over the best so far.
+
+        With missing cells, one that has too few rows creeps towards its collapse for hundreds of
+        iterations, where on a complete table it would collapse at once.
+        """
+        problem, best = self.problem, fits.best()
+        if self.is_small or problem.share_seen == 1 or not (best and best.rank.trusted):
+            return -math.inf
+        extra = problem.n_parameters(pilot, fits.n_components) - best.n_parameters
+        return best.rank.score - extra * problem.penalty / 2
 
     def _fill_grid(self, fits: FitsAtK, lead: float) -> None:
         unfitted = [structure for structure in self.space.grid if structure not in fits.trials]

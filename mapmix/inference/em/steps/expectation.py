@@ -57,11 +57,11 @@ def expect(
     incomplete, noisy = len(rows.patterns) > 0, len(rows.log_noise) > 0
     coarse = len(rows.cell_variances) > 0
     _clear(summed_from, scratch, moments)
-    _set_precisions(
-        layout, mixture, n_components if incomplete or coarse else int(layout.shared), scratch
-    )
+    may_pool = layout.shared and not (incomplete or noisy)
+    _set_precisions(layout, mixture, n_components if coarse else int(may_pool), scratch)
+    missing.prepare(layout.first, mixture, scratch.packs)
     squares, linear = 0.0, False
-    if layout.shared and not (incomplete or noisy):
+    if may_pool:
         squares = pooled.prepare(rows, layout, mixture, scratch)
         linear = squares < pooled.SAFE_SQUARE * rows.total_weight
     log_likelihood = log_certainty = broadcast(0.0)
@@ -74,7 +74,9 @@ def expect(
         else:
             _centre(tile, layout.order, mixture.means, scratch.centred)
             if incomplete:
-                missing.complete_tile(rows, index, layout, scratch)
+                missing.complete_tile(
+                    rows, index, layout, scratch.packs, scratch.centred, scratch.scores
+                )
             _subtract_distances(layout.first, mixture.whiteners, scratch.centred, scratch.scores)
             if coarse:
                 intervals.average_scores(rows, index, layout.order, scratch)
@@ -92,9 +94,13 @@ def expect(
                     by_row[index, k, row] = scratch.scores[k, row]
         _accumulate(tile, weights, layout.order, summed_from, linear, scratch)
         if incomplete:
-            missing.add_conditional_covariances(rows, index, layout, scratch, moments.scatter)
+            missing.add_conditional_covariances(
+                rows.weights[index, 0], scratch.scores, scratch.packs
+            )
         if coarse and not linear:
             intervals.add_variances(rows, index, layout.order, scratch, moments.scatter)
+    if incomplete:
+        missing.collect(layout.first, scratch.packs, moments.scatter)
     _collect(summed_from, mixture.means, linear, scratch, moments)
     if linear:
         pooled.share_scatter(rows.squares, layout, rows.total_weight, moments)

@@ -18,6 +18,7 @@ class TiledRows(NamedTuple):
     total_weight: float
     pattern: Ints  # (tile, TILE): an index of ``patterns``, or -1 for a complete row
     patterns: Bools  # (pattern, d): which cells are missing
+    most_missing: int  # in any row
     squares: Floats  # (d, d): the weighted sum of x x', if no cell is missing
     log_noise: Floats  # (tile, 1, TILE): each row's log density as noise; empty if there is none
     cell_variances: Floats  # as ``tiles``, for cells that stand for intervals; empty if none does
@@ -68,16 +69,28 @@ class MixtureArrays(NamedTuple):
     variances: Floats  # (K, d): along the axes
 
 
+class PackMemory(NamedTuple):
+    """Working memory for missing cells, up to m a row. A pack's lanes are eight components."""
+
+    means: Floats  # (pack, d, lane)
+    precisions: Floats  # (pack, d, d, lane)
+    scatter: Floats  # (pack, d, d, lane): the sums of conditional covariances
+    conditional: Floats  # (TILE x pack, m, m, lane): minus those of each run of one pattern
+    vectors: Floats  # (2 d, lane)
+    missing: Ints  # (TILE, d + 1): the positions that a run misses, by its first row
+    runs: Ints  # (TILE, 2): how many those are, and where the run stops
+    stops: Ints  # (d,): past the last position with which each may covary
+
+
 class TileMemory(NamedTuple):
     """Working memory for a pass over the rows. None of it grows with their number."""
 
     centred: Floats  # (K, d, TILE): a tile minus each mean
     scores: Floats  # (K + 1, TILE): log densities, then responsibilities; the mixture's last
     sums: Floats  # (K, entry, lane): support, count, each column's sum, then their products
-    precisions: Floats  # (K, d, d), for missing cells and pooled covariances
+    precisions: Floats  # (K, d, d), for intervals and pooled covariances
     slopes: Floats  # (K, d + 1), for pooled covariances
-    missing: Ints  # (d + 1,): the positions missing from a row
-    conditional_covariances: Floats  # (TILE + 1, K, m, m), for rows with up to m missing
+    packs: PackMemory
     work: Floats  # (K, d, d), for the M-step
 
 

@@ -14,6 +14,7 @@ from mapmix.inference.em.steps.state import (
     BlockLayout,
     MixtureArrays,
     Moments,
+    PackMemory,
     TiledRows,
     TileMemory,
     empty_moments,
@@ -54,6 +55,7 @@ def tile_rows(
         float(weights.sum()),
         pattern.reshape(n_tiles, TILE),
         np.ascontiguousarray(patterns),
+        int(patterns.sum(axis=1).max(initial=0)),
         squares,
         _zeros(0, 1, TILE),
         _in_tiles(variances),
@@ -95,18 +97,30 @@ def layout_of(structure: Structure) -> BlockLayout:
     return BlockLayout(np.array(order), np.array(bounds), letters, np.array(first), shared)
 
 
-def scratch_for(rows: TiledRows, n_components: int, summed_from: Ints) -> TileMemory:
+def _pack_memory(rows: TiledRows, n_components: int, first: Ints) -> PackMemory:
+    size, n_packs = len(first), -(-n_components // WIDTH) if len(rows.patterns) else 0
+    return PackMemory(
+        _zeros(n_packs, size, WIDTH),
+        _zeros(n_packs, size, size, WIDTH),
+        _zeros(n_packs, size, size, WIDTH),
+        _zeros(TILE * n_packs, rows.most_missing, rows.most_missing, WIDTH),
+        _zeros(2 * size, WIDTH),
+        np.empty((TILE, size + 1), dtype=np.int64),
+        np.empty((TILE, 2), dtype=np.int64),
+        first.searchsorted(first, "right"),
+    )
+
+
+def scratch_for(rows: TiledRows, n_components: int, first: Ints, summed_from: Ints) -> TileMemory:
     size = len(summed_from)
     n_products = size * (size + 1) // 2 - int(summed_from.sum())
-    most_missing = rows.patterns.sum(axis=1).max() if len(rows.patterns) else 0
     return TileMemory(
         _zeros(n_components, size, TILE),
         _zeros(n_components + 1, TILE),
         _zeros(n_components, 2 + size + n_products, WIDTH),
         np.zeros((n_components, size, size)),
         np.empty((n_components, size + 1)),
-        np.empty(size + 1, dtype=np.int64),
-        np.empty((TILE + 1, n_components, most_missing, most_missing)),
+        _pack_memory(rows, n_components, first),
         np.empty((n_components, size, size)),
     )
 
@@ -134,5 +148,5 @@ def one_pass(
     """``expect``, with memory of its own."""
     by_row = np.empty((0, 0, 0)) if by_row is None else by_row
     moments = empty_moments(*mixture.means.shape)
-    scratch = scratch_for(rows, len(mixture.means), summed_from)
+    scratch = scratch_for(rows, len(mixture.means), layout.first, summed_from)
     return moments, expect(rows, layout, summed_from, mixture, scratch, moments, by_row)
