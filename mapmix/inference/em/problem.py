@@ -65,6 +65,7 @@ class EMProblem:
     noise_widths: Floats | None = None  # (column,): the sides of the box in which noise is uniform
     cell_variances: Floats | None = None  # as ``values``, if some cells stand for intervals
     pool: ScaledRows | None = None  # of a long table: see ``pool``
+    share_of_penalty: float = 1.0
 
     @cached_property
     def rows(self) -> TiledRows:
@@ -87,7 +88,7 @@ class EMProblem:
     @cached_property
     def penalty(self) -> float:
         """BIC's charge for a parameter."""
-        return math.log(self.total_weight)
+        return self.share_of_penalty * math.log(self.total_weight)
 
     @cached_property
     def share_seen(self) -> float:

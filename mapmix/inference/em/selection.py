@@ -1,4 +1,4 @@
-"""How EM's fits are compared: by BIC = 2 log L - k log n, with seven departures from it.
+"""How EM's fits are compared: by BIC = 2 log L - k log n, with eight departures from it.
 
 BIC is a large-sample rule for independent, complete rows from Gaussian clusters. Each departure
 answers one way in which real tables fall short of that. ``criterion="plain-bic"`` makes none.
@@ -8,7 +8,8 @@ answers one way in which real tables fall short of that. ``criterion="plain-bic"
     K before spectral blocks      SelectionRule.models_for_choosing_k
     strong evidence for one more  SelectionRule.passes_over
     few rows                      SelectionRule.falls_back_on_one
-    missing cells                 SelectionRule.forgives
+    missing cells, and K          SelectionRule.forgives
+    missing cells, and blocks     SelectionRule.share_of_penalty
     strong evidence for noise     SelectionRule.prefers_noise
 """
 
@@ -24,6 +25,7 @@ FEW_ROWS = 30
 LEAST_CLUSTER = 2.5  # rows, by soft counts
 STRONG_EVIDENCE = 10.0  # in BIC: odds of about 150 to 1
 MOST_FORGIVEN = 1.5 * STRONG_EVIDENCE
+LEAST_PENALTY = 0.8  # of BIC's: gains by chance do not shrink, and would soon pass a lower one
 
 
 class Rank(NamedTuple):
@@ -137,12 +139,19 @@ class SelectionRule:
             and best.icl - one_more.icl < allowance + STRONG_EVIDENCE
         )
 
-    def prefers_noise(self, noisy: Trial, plain: Trial, n_rows: float, n_columns: int) -> bool:
+    def share_of_penalty(self, seen: float) -> float:
+        """For choosing blocks at the chosen K. A correlation's gain shrinks with the pairs seen."""
+        return max(seen**2, LEAST_PENALTY) if self.departs else 1.0
+
+    def prefers_noise(
+        self, noisy: Trial, plain: Trial, n_rows: float, n_columns: int, seen: float
+    ) -> bool:
         """Whether the best fit with a noise component beats the best without.
 
         Heavy tails, or a small cluster, give it a narrow lead in many a sound table. So it needs
         strong evidence, after paying for each side of its box. But a component of one or two rows
         is only outliers, flattered by a Normal density centred on them: noise is their place.
+        Missing cells move both scores by chance, so the lead must then be longer.
         """
         if not 0.5 < noisy.noise_rows < n_rows / 2:  # More would be a flat distribution.
             return False
@@ -151,11 +160,13 @@ class SelectionRule:
         mostly_strays = plain.stray_rows > noisy.noise_rows / 2
         if mostly_strays and n_rows >= FEW_ROWS and noisy.status == FITTED:
             return True
-        return not plain.is_within(STRONG_EVIDENCE + (n_columns - 1) * math.log(n_rows), noisy)
+        needed = STRONG_EVIDENCE + (n_columns - 1) * math.log(n_rows)
+        return not plain.is_within(needed / self.share_of_penalty(seen), noisy)
 
     def notes(self, best: Trial, trials: list[Trial]) -> list[str]:
         """Where the departures bore on the choice, in plain words."""
-        top = max([best, *trials], key=lambda trial: trial.rank).n_components
+        leader = max([best, *trials], key=lambda trial: trial.rank)
+        top = leader.n_components
         applies = {
             "A component has too few rows for its covariance to be trusted.": best.status == THIN,
             "More clusters scored slightly higher, which so few rows often do by chance.": (
@@ -163,5 +174,8 @@ class SelectionRule:
             ),
             "One cluster fewer scored slightly higher, by less than the missing cells may have "
             "cost. The number of clusters is in doubt.": top < best.n_components,
+            "Simpler blocks scored higher, by less than the missing cells may have cost.": (
+                top == best.n_components and leader.rank.score > best.rank.score + 1
+            ),
         }
         return [note for note, true in applies.items() if true]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mapmix.inference.em.problem import MOST_COVARIANCE_ENTRIES, EMFit, EMProblem
+from mapmix.inference.em.search.revisiting import revisit_blocks
 from mapmix.inference.em.search.rounds import Fitter
 from mapmix.inference.em.search.space import FitsAtK, ModelSpace, move
 from mapmix.inference.em.search.workers import Workers
@@ -55,6 +56,7 @@ class ModelSearch:
                 fitter.search_blocks(self.by_k[leader.n_components], exact=True)
         self._finish_the_leaders()
         best = self._winner()
+        best = revisit_blocks(fitter, self.by_k[best.n_components], best)
         self.by_k[best.n_components].add(best)
         trials = [trial for k in sorted(self.wanted) for trial in self.by_k[k].trials.values()]
         return best, [trial for trial in trials if space.allows(trial)]

@@ -41,8 +41,8 @@ def search_with_noise_if_better(
     if _may_have_outliers(plain, noisy_problem):
         with suppress(CollapseError):
             noisy = search(noisy_problem)
-            n_rows = problem.total_weight
-            if problem.criterion.prefers_noise(noisy.best, plain.best, n_rows, len(widths)):
+            size = problem.total_weight, len(widths), problem.share_seen
+            if problem.criterion.prefers_noise(noisy.best, plain.best, *size):
                 return noisy
     return plain
 
