@@ -51,13 +51,14 @@ class BlockMixture:
 
     def _without_noise(self, X: Floats) -> tuple[Floats, Floats]:
         """An empty row has NaN probabilities."""
-        terms = np.tile(np.log(self.weights), (len(X), 1))
+        terms = np.tile(np.log(self.weights)[:, None], len(X)).T
         if self.structure:
             components = Gaussians(self.means, np.linalg.cholesky(self.covariances))
             with np.errstate(over="ignore", invalid="ignore"):  # a row too far out to square
                 terms += np.fmax(components.log_density(X), -1e300)
         peaks = terms.max(axis=1, keepdims=True)
-        shares = np.exp(terms - peaks)
+        terms -= peaks
+        shares = np.exp(terms, out=terms)
         totals, empty = shares.sum(axis=1, keepdims=True), np.isnan(X).all(axis=1, keepdims=True)
         shares /= np.where(empty, np.nan, totals)
         return shares, np.where(empty, 0.0, peaks + np.log(totals))[:, 0]

@@ -12,6 +12,8 @@ from mapmix.models.algebra import NUMPY, cholesky_from_root, cluster_rows, forwa
 from mapmix.models.cholesky import SINGULAR, whiten
 from mapmix.models.component import Component
 
+_BATCH_CELLS = 2**16  # so few stay in the processor's cache
+
 
 class GaussianComponent(Component):
     """A Normal family, whose ``sigma0`` is singular if it is learned on redundant columns."""
@@ -47,17 +49,23 @@ class Gaussians:
         return np.stack([forward_substitute(factor, eye) for factor in self._factors])
 
     def log_density(self, X: Floats) -> Floats:
+        densities, step = np.empty((len(self.means), len(X))), 1 + _BATCH_CELLS // X.shape[1]
+        for at in range(0, len(X), step):
+            self._fill_densities(X[at : at + step], densities[:, at : at + step])
+        return densities.T
+
+    def _fill_densities(self, X: Floats, densities: Floats) -> None:
         log_dets, missing = NUMPY.log_det(self._factors), np.isnan(X)
         constants = (X.shape[1] - missing.sum(axis=1)) * np.log(2 * np.pi)
-        densities, has_gaps = np.empty((len(X), len(self.means))), missing.any()
+        has_gaps = missing.any()
+        X = np.asarray(X, order="C" if has_gaps else "F")  # By column, NumPy's loops are long.
         for cluster, whitener in enumerate(self._whiteners):
             # p(seen) = p(seen, rest) / p(rest | seen), taken at the rest's conditional mean.
-            offsets = np.subtract(X, self.means[cluster], order="C")
+            offsets = X - self.means[cluster]
             log_det = log_dets[cluster] + (_complete(offsets, whitener) if has_gaps else 0.0)
-            whitened = offsets @ whitener
-            distances = np.einsum("ij,ij->i", whitened, whitened)
-            densities[:, cluster] = -(constants + log_det + distances) / 2
-        return densities
+            whitened = whitener.T @ offsets.T
+            distances = np.einsum("ij,ij->j", whitened, whitened)
+            densities[cluster] = -(constants + log_det + distances) / 2
 
     def simulate(
         self, labels: Ints, rng: np.random.Generator, given: Floats | None = None
