@@ -141,6 +141,18 @@ def time_two_cores():
     compare("model grid on two cores, 200,000 x 10", fast, {"one core": slow}, 1.8, "s")
 
 
+def time_missing_cells():
+    rng = np.random.default_rng(0)
+    factors = rng.standard_normal((1000, 3)) @ rng.standard_normal((3, 50))
+    spheres = rng.standard_normal((1000, 50)) + rng.standard_normal((3, 50))[np.arange(1000) % 3]
+    tables = {"unrelated": gaussians(1000, 50, 3, 1.0)[0], "spheres": spheres}
+    for name, X in (tables | {"factors": spheres + factors}).items():
+        incomplete = np.where(rng.random(X.shape) < 0.1, np.nan, X)
+        whole, part = (timed(lambda X=x: mm.fit_block_mixture(X), 2)[1] for x in (X, incomplete))
+        figure = f"{part:.2f} s, {part / whole:.1f} times the complete table's"
+        report(f"search with 10% missing, 1,000 x 50, {name}", figure, "4", part <= 4 * whole)
+
+
 def against_mclust(name, X):
     """The default search's BIC, and how many of mclust's cells one block matches."""
     peer = run_r("mclust", MCLUST_SEARCH, X=X) if X.shape[1] <= MCLUST_MOST_COLUMNS else None
@@ -202,6 +214,7 @@ def run(data: Path | None) -> None:
         time_iterations(*shape)
     time_search()
     time_two_cores()
+    time_missing_cells()
     theorem_2()
     if data is not None:
         real_data(data)

@@ -70,7 +70,10 @@ def in_memory():
 
 
 def killing_a_worker(client, after, work):
-    """The worker gets no warning, when the workers have run so many further tasks."""
+    """The worker gets no warning, once the workers have run so many further tasks.
+
+    Returns the work's result, and the number of tasks if no worker was killed.
+    """
 
     def tasks_run():
         return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
@@ -115,29 +118,23 @@ def on_a_cluster(n_rows):
             shape = {"chunks": (1, len(SHARES), 100), "new_axis": (1, 2), "dtype": int}
             return da.map_blocks(cross_table, truth, result.labels, **shape).sum(axis=0).compute()
 
-        fits = {
-            "mm.cluster": lambda: mm.cluster(X, seed=0, progress=False),
-            "EM, 6 clusters of the logs": lambda: mm.fit_block_mixture(
-                np.log(X), 6, blocks="single", covariance="VVV", noise=False
-            ),
-        }
-        for name, fit in fits.items():
-            (result, n_tasks), seconds = timed(
-                lambda fit=fit: killing_a_worker(client, np.inf, fit)
-            )
+        def twice(name, fit, when):
+            """The second time, a worker is killed when that share of the tasks have run."""
+            (result, n_tasks), seconds = timed(lambda: killing_a_worker(client, np.inf, fit))
             worker = max(client.run(peak_gb).values())
-            figure = (
-                f"{seconds:.0f} s; peaks of {worker:.2f} GB a worker, {peak_gb():.2f} the client"
-            )
-            report(f"{name}, {len(truth):,} x 10 on two workers", figure, "1.5 GB", worker <= 1.5)
+            peaks = f"peaks of {worker:.2f} GB a worker, {peak_gb():.2f} the client"
+            case = f"{name}, {len(truth):,} x 10 on two workers"
+            report(case, f"{seconds:.0f} s; {peaks}", "1.5 GB", worker <= 1.5)
             report_groups("", result, against_truth(result))
-            (again, unharmed), seconds = timed(
-                lambda fit=fit, n=n_tasks: killing_a_worker(client, 0.85 * n, fit)
-            )
+            (again, spared), seconds = timed(lambda: killing_a_worker(client, when * n_tasks, fit))
             changed = int((again.labels != result.labels).sum().compute())
-            figure, met = f"{seconds:.0f} s, {changed} labels changed", not (changed or unharmed)
+            figure, met = f"{seconds:.0f} s, {changed} labels changed", not (changed or spared)
             report("  again, with a worker killed", figure, "killed, and none changed", met)
-            del result, again
+            return result
+
+        groups = twice("mm.cluster", lambda: mm.cluster(X, seed=0, progress=False), 0.75)
+        model = {"init": groups.labels, "blocks": "single", "covariance": "VVV"}
+        twice("EM from those labels", lambda: mm.fit_block_mixture(np.log(X), **model), 0.5)
 
 
 def run(data):
