@@ -23,7 +23,7 @@ from scipy.special import logsumexp
 
 from mapmix.analysis.groups.result import find_groups
 from mapmix.analysis.predictive.fitted import as_fit
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.chunks import Chunks, joined, keys, n_rows_of, rows_at
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import Cells, as_frame
@@ -98,10 +98,24 @@ def choose_subset(
     table, model = enriched.fitted(prepare)
     scout = _short_run(table, model, 2, rng, n_jobs)
     labels = find_groups(scout).labels
+    labels[labels >= 0] = np.unique(labels[labels >= 0], return_inverse=True)[1]  # with no gap
     sizes = np.bincount(labels[labels >= 0], 1 / enriched.chances[labels >= 0])
-    wanted = np.append(chances_by_group(sizes, chance), chance)[labels]
+    wanted = np.where(_surround_others(scout, labels, rng), chance, chances_by_group(sizes, chance))
+    wanted = np.append(wanted, chance)[labels]
     chances = np.where(enriched.keys < 0, 1.0, np.minimum(wanted, enriched.chances))
     return enriched._replace(chances=chances).among(enriched.keys < chances)
+
+
+def _surround_others(scout: Posterior, labels: Ints, rng: np.random.Generator) -> Bools:
+    """(group,): whether, as one cluster, it fits a larger group's rows as well as many of its own.
+
+    Such is background noise, which passes for a group once it is enriched.
+    """
+    X, labels = scout.data.values, scout.data.to_used_rows(labels)
+    groups = range(labels.max() + 1)  # from the largest
+    fits = scout.model.component.draw_parameters(X, labels, len(groups), rng).log_density(X)
+    typical, low = np.stack([np.quantile(fits[labels == k], [0.5, 0.25], 0) for k in groups], 1)
+    return np.asarray(np.triu(typical >= low.diagonal(), 1).any(axis=0))
 
 
 def _short_run(

@@ -45,6 +45,7 @@ def labels():
     return pd.read_parquet("mapmix-results/labels.parquet")
 
 
+@pytest.mark.slow
 def test_fit_then_predict_with_mixed_columns():
     frame = FRAME.assign(region=np.repeat(["north", "south", None], 80), cluster="theirs")
     frame = frame.assign(b=frame.b.mask(frame.n % 9 == 0), code=[f"{n:05}" for n in frame.n])

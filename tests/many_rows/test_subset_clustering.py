@@ -66,11 +66,15 @@ def test_probabilities_and_densities_are_the_whole_tables(result):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tail", ["t", "gamma"])
+@pytest.mark.parametrize("tail", ["t", "gamma", "background"])
 def test_a_long_tail_is_no_rare_group(tail):
     rng = np.random.default_rng(2)
-    X = rng.standard_t(3, (30_000, 2)) if tail == "t" else rng.gamma(2, size=(30_000, 2)) - 1
-    found = mm.cluster(X, **RUN)
+    tables = {
+        "t": rng.standard_t(3, (30_000, 2)),
+        "gamma": rng.gamma(2, size=(30_000, 2)) - 1,
+        "background": np.vstack([rng.normal(size=(29_700, 3)), rng.uniform(-15, 15, (300, 3))]),
+    }
+    found = mm.cluster(tables[tail], **RUN)
     assert found.n_clusters == 1
     assert np.ptp(found.subset.chances) == 0
 
@@ -93,6 +97,7 @@ def test_chunks_make_no_difference_and_are_never_gathered(result, dask, monkeypa
     np.testing.assert_array_equal(result.predict(X[X[:, 0] > 4]), result.labels[X[:, 0] > 4])
 
 
+@pytest.mark.slow
 def test_an_untidy_frame_is_labelled_saved_and_reported(dask, tmp_path):
     frame, truth = untidy()
     lazy = dask.dataframe.from_pandas(frame, npartitions=3)

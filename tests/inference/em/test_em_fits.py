@@ -177,3 +177,21 @@ def test_samples_have_the_fitted_moments_and_keep_redundant_columns():
     for k in range(3):  # With 9,000 rows and variances under 0.4, standard errors are under 0.007.
         np.testing.assert_allclose(rows[labels == k].mean(axis=0), fit.means[k], atol=0.028)
         np.testing.assert_allclose(np.cov(rows[labels == k].T), fit.covariances[k], atol=0.028)
+
+
+@pytest.mark.parametrize(("n_components", "size", "share"), [(11, 4, 0.3), (2, 24, 0.5)])
+def test_the_e_step_marginalises_any_pattern_for_any_number_of_components(
+    n_components, size, share
+):
+    """More components than a pack has, and more missing cells than share one logarithm."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(900) % n_components
+    X = rng.normal(size=(900, size)) @ rng.normal(size=(size, size)) + 3 * labels[:, None]
+    X[:, 1:][rng.random((900, size - 1)) < share] = np.nan
+    fit = mm.fit_block_mixture(X, blocks="single", covariance="VVV", init=labels, max_iter=3)
+    total = 0.0
+    for row in X:
+        seen = ~np.isnan(row)
+        parts = zip(fit.means[:, seen], fit.covariances[:, seen][:, :, seen], strict=True)
+        total += np.log(fit.weights @ [multivariate_normal.pdf(row[seen], *each) for each in parts])
+    assert fit.log_likelihood == pytest.approx(total, rel=1e-9)

@@ -193,6 +193,21 @@ def test_a_dask_cluster_changes_nothing():
         assert table_of_fits().equals(expected)
 
 
+@pytest.mark.slow
+def test_missing_cells_do_not_hide_the_correlations_within_blocks():
+    def is_recovered(rng):
+        labels, X = rng.integers(3, size=200), rng.standard_normal((200, 11))
+        blocks = np.split(rng.permutation(11), [4, 7, 9, 10])
+        for k, block in ((k, block) for k in range(3) for block in blocks):
+            cells, size = np.ix_(labels == k, block), len(block)
+            X[cells] += rng.standard_normal((len(cells[0]), 1)) * rng.choice([-0.8, 0.8], size)
+            X[cells] = X[cells] * rng.uniform(0.5, 1.5, size) + rng.normal(0, 1.5, size)
+        X[rng.random(X.shape) < 0.15] = np.nan
+        return mm.fit_block_mixture(X, 3).blocks == sorted(sorted(b.tolist()) for b in blocks)
+
+    assert sum(is_recovered(np.random.default_rng(seed)) for seed in range(100, 112)) >= 6
+
+
 def test_missing_cells_overturn_only_a_near_tie_and_the_fit_says_so():
     X = mm.datasets.load("iris")
     fits = [mm.fit_block_mixture(with_a_tenth_missing(X, seed), range(2, 5)) for seed in range(10)]
