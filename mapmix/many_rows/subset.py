@@ -7,7 +7,7 @@ A simple random sample of 10,000 has ten rows of a group of 0.1%, which pass for
    multiplied by sqrt(1/4 / q), where that is above 1. This is smooth, and too gentle to make a peak
    in a tail, so the enriched sample has the groups that the table has, with the rare ones larger.
 3. A short run finds those groups. The rare ones keep enough of their extra rows to be modelled.
-   All other extra rows go, so that every group has its own shape again.
+   Outliers and other extra rows go, so that every group has its own shape again.
 
 With no rare group, the subset is the simple random sample.
 """
@@ -25,6 +25,7 @@ from mapmix.analysis.groups.result import find_groups
 from mapmix.analysis.predictive.fitted import as_fit
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.data.chunks import Chunks, joined, keys, n_rows_of, rows_at
+from mapmix.data.labels import NO_CLUSTER
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import Cells, as_frame
 from mapmix.data.table import CellError
@@ -97,25 +98,35 @@ def choose_subset(
 
     table, model = enriched.fitted(prepare)
     scout = _short_run(table, model, 2, rng, n_jobs)
-    labels = find_groups(scout).labels
+    groups = find_groups(scout)
+    labels = np.where(groups.outliers, NO_CLUSTER, groups.labels)
     labels[labels >= 0] = np.unique(labels[labels >= 0], return_inverse=True)[1]  # with no gap
     sizes = np.bincount(labels[labels >= 0], 1 / enriched.chances[labels >= 0])
-    wanted = np.where(_surround_others(scout, labels, rng), chance, chances_by_group(sizes, chance))
+    wanted = chances_by_group(sizes, chance)
+    wanted[_are_scatter(scout, labels, wanted == chance, rng)] = chance
     wanted = np.append(wanted, chance)[labels]
     chances = np.where(enriched.keys < 0, 1.0, np.minimum(wanted, enriched.chances))
     return enriched._replace(chances=chances).among(enriched.keys < chances)
 
 
-def _surround_others(scout: Posterior, labels: Ints, rng: np.random.Generator) -> Bools:
-    """(group,): whether, as one cluster, it fits a larger group's rows as well as many of its own.
+def _are_scatter(scout: Posterior, labels: Ints, common: Bools, rng: np.random.Generator) -> Bools:
+    """(group,): whether it is noise or wild cells, which pass for a group once they are enriched.
 
-    Such is background noise, which passes for a group once it is enriched.
+    Noise surrounds a common group: as one cluster, it fits that group's rows as well as many of its
+    own. Wild cells have a standard deviation above the whole range of the common groups.
     """
-    X, labels = scout.data.values, scout.data.to_used_rows(labels)
-    groups = range(labels.max() + 1)  # from the largest
+    labels = scout.data.to_used_rows(labels)
+    X, labels, groups = scout.data.values[labels >= 0], labels[labels >= 0], range(len(common))
+    if not common.any():
+        return common
     fits = scout.model.component.draw_parameters(X, labels, len(groups), rng).log_density(X)
     typical, low = np.stack([np.quantile(fits[labels == k], [0.5, 0.25], 0) for k in groups], 1)
-    return np.asarray(np.triu(typical >= low.diagonal(), 1).any(axis=0))
+    spreads, ranges = (
+        np.array([X[labels == k].std(0) for k in groups]),
+        np.ptp(X[common[labels]], 0),
+    )
+    are_wild = ((spreads > ranges) & (ranges > 0)).any(axis=1)
+    return np.asarray((typical[common] >= low.diagonal()).any(axis=0) | are_wild)
 
 
 def _short_run(

@@ -79,6 +79,15 @@ def test_a_long_tail_is_no_rare_group(tail):
     assert np.ptp(found.subset.chances) == 0
 
 
+@pytest.mark.slow
+def test_wild_cells_do_not_hide_a_rare_group():
+    X, truth = table()
+    X[:30, 1] = np.random.default_rng(4).uniform(100, 999, 30)
+    found = mm.cluster(X, **RUN)
+    assert np.sum(found.labels[30:] != truth[30:]) <= 5
+    assert found.outliers[:30].all()
+
+
 def test_chunks_make_no_difference_and_are_never_gathered(result, dask, monkeypatch):
     longest, joined = [], chunks.joined
 
