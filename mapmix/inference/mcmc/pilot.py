@@ -33,8 +33,8 @@ _GROWTH = 6
 _MOST_ROWS_REFINED = 200_000  # beyond these, further rows are only placed
 _SETTLING_STEPS = 4  # enough for hyperparameters to follow a partition that has changed
 _ROUNDS_OF_SPLITS = 3  # between two draws of the hyperparameters
-# In nanoseconds, roughly. Once a search has cost so much, it tries no further rough partition.
-_WORK_OF_PILOTS, _WORK_OF_A_SPLIT = 1e8, 1e5
+# In nanoseconds, roughly. Once a search has spent its budget, it tries no further rough partition.
+_LEAST_BUDGET, FULL_BUDGET, _BUDGET_A_CELL_SWEPT, _WORK_OF_A_SPLIT = 5e7, 1e9, 25.0, 1e5
 _TYPICAL_OF = 40  # draws of the hyperparameters
 
 
@@ -137,25 +137,37 @@ def start_from(latent: Latent, labels: Ints, rng: np.random.Generator) -> Start:
     return Start(latent, labels)
 
 
-def find_start(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator) -> Start:
+def budget_for(n_sweeps: int, X: Floats) -> float:
+    """A start is worth about a third of the run that follows it."""
+    return float(np.clip(_BUDGET_A_CELL_SWEPT * n_sweeps * X.size, _LEAST_BUDGET, FULL_BUDGET))
+
+
+def find_start(
+    latent: Latent,
+    recipes: Sequence[Recipe],
+    rng: np.random.Generator,
+    budget: float = FULL_BUDGET,
+) -> Start:
     """The best of the pilots from these rough partitions, for an ``unfitted`` state."""
     if not len(latent.cells):
-        return _search(latent, recipes, rng)
+        return _search(latent, recipes, rng, budget)
     # Cells drawn from fine clusters would vouch for those clusters, so begin from a single one.
     latent = start_from(latent, np.zeros(len(latent.X), dtype=np.int64), rng).latent
     for _ in range(2):
-        chain = Chain.at(*_search(latent, recipes, rng)[:2], rng)
+        chain = Chain.at(*_search(latent, recipes, rng, budget)[:2], rng)
         n_redraws = int(np.clip(2e6 // latent.X.size, 4, 16))
         chain.advance(Moves(split_merges=2), n_redraws, chain.period, np.arange(0))
         latent = chain.latent
     return Start(latent, chain.partition.labels)
 
 
-def _search(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator) -> Start:
+def _search(
+    latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator, budget: float
+) -> Start:
     """Missing cells stay as they are, so that the pilots' scores compare."""
     X, rows = latent.X, latent.constraints.shuffled(len(latent.X), rng)
     size = min(len(X), _ROWS_SEARCHED)
-    best = _from_scratch(latent.on_rows(rows[:size]), recipes, rng)
+    best = _from_scratch(latent.on_rows(rows[:size]), recipes, rng, budget)
     while size < len(X):
         # The last step takes what is left, rather than leave a sliver for one more.
         size = len(X) if 2 * _GROWTH * size > len(X) else _GROWTH * size
@@ -164,13 +176,15 @@ def _search(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator)
         climb(partition := larger.partition(labels), most_passes=2, merges=False)
         best = Start(larger, partition.labels)
         if size <= _MOST_ROWS_REFINED and len(recipes) > 1:
-            best = _improved(best, 3, rng)
+            best = _improved(best, 3, rng, budget)
     return Start(
         latent.resumed(best.latent.values), as_labels(best.labels[np.argsort(rows)]), best.score
     )
 
 
-def _from_scratch(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator) -> Start:
+def _from_scratch(
+    latent: Latent, recipes: Sequence[Recipe], rng: np.random.Generator, budget: float
+) -> Start:
     n_rows, prior = len(latent.X), latent.model.partition_prior
     rough = RoughPartitions(
         latent.constraints.averaged(latent.model.component.features(latent.X)), rng
@@ -178,13 +192,13 @@ def _from_scratch(latent: Latent, recipes: Sequence[Recipe], rng: np.random.Gene
 
     def tried(n_clusters: int, axes: slice | None) -> Start:
         allowed = np.isfinite(prior.log_v(n_rows, np.arange(1, min(n_clusters, n_rows) + 1))).sum()
-        return _improved(Start(latent, rough(allowed, axes)), 10, rng)
+        return _improved(Start(latent, rough(allowed, axes)), 10, rng, budget)
 
     found, most = [tried(*recipes[0])], recipes[0][0]
     if (classes := latent.constraints.classes) is not None:
-        found.append(_improved(_grown_from(classes, latent, rng), 10, rng))
+        found.append(_improved(_grown_from(classes, latent, rng), 10, rng, budget))
     for recipe in recipes[1:]:
-        if sum(each.work for each in found) < _WORK_OF_PILOTS:
+        if sum(each.work for each in found) < budget:
             found.append(tried(*recipe))
     best = max(found, key=_score)
     while latent.values and 2 * most // 3 <= best.labels.max() < 2 * most < n_rows / 3:
@@ -202,7 +216,7 @@ def _grown_from(classes: Ints, latent: Latent, rng: np.random.Generator) -> Star
     return Start(latent, np.where(known, classes, partition.log_weights()[:, :-1].argmax(axis=1)))
 
 
-def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
+def _improved(start: Start, n_sweeps: int, rng: np.random.Generator, budget: float) -> Start:
     """Sample for a while, then alternate drawing hyperparameters and climbing while that gains."""
     latent, labels, best, work = start.latent, start.labels, None, 0.0
     features = latent.model.component.features(latent.X)
@@ -223,7 +237,7 @@ def _improved(start: Start, n_sweeps: int, rng: np.random.Generator) -> Start:
         if best is not None and score < best.score + 0.5:
             break
         best = Start(latent, labels, score)
-        if work > 3 * _WORK_OF_PILOTS:
+        if work > 3 * budget:
             break  # Tuning will do the rest.
     return (best or start)._replace(work=work)
 

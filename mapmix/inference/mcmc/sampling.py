@@ -15,7 +15,14 @@ from mapmix.inference.mcmc import run_length
 from mapmix.inference.mcmc.chain import Best, Chain
 from mapmix.inference.mcmc.copies import Originals
 from mapmix.inference.mcmc.latent import Latent, stacked
-from mapmix.inference.mcmc.pilot import check_columns_have_values, find_start, start_from, unfitted
+from mapmix.inference.mcmc.pilot import (
+    FULL_BUDGET,
+    budget_for,
+    check_columns_have_values,
+    find_start,
+    start_from,
+    unfitted,
+)
 from mapmix.inference.mcmc.posterior import Posterior, posterior_of
 from mapmix.inference.mcmc.runner import Runner
 from mapmix.inference.mcmc.starts import recipes_for
@@ -117,7 +124,7 @@ def sample(
     latent = unfitted(originals.rows(table.values), model, originals.constraints(table.constraints))
     rng, *rngs = streams(seed, 1 + chains)
     if start is None:
-        running = _piloted(latent, rngs, tune > 0, n_jobs, progress)
+        running = _piloted(latent, rngs, tune > 0, budget_for(n_draws, latent.X), n_jobs, progress)
     else:
         labels = as_labels(originals.rows(as_labels(table.to_used_rows(start), len(table.values))))
         labels = as_labels(latent.constraints.enforced(labels))
@@ -178,10 +185,15 @@ def sample_more(
 
 
 def _piloted(
-    latent: Latent, rngs: list[np.random.Generator], tuned: bool, n_jobs: int, progress: bool
+    latent: Latent,
+    rngs: list[np.random.Generator],
+    tuned: bool,
+    work: float,
+    n_jobs: int,
+    progress: bool,
 ) -> list[Chain]:
     jobs = (
-        joblib.delayed(piloted_chain)(latent, chain, len(rngs), tuned, rng)
+        joblib.delayed(piloted_chain)(latent, chain, len(rngs), tuned, rng, work)
         for chain, rng in enumerate(rngs)
     )
     chains = []
@@ -193,11 +205,16 @@ def _piloted(
 
 
 def piloted_chain(
-    latent: Latent, chain: int, n_chains: int, tuned: bool, rng: np.random.Generator
+    latent: Latent,
+    chain: int,
+    n_chains: int,
+    tuned: bool,
+    rng: np.random.Generator,
+    work: float = FULL_BUDGET,
 ) -> Chain:
     recipes = recipes_for(chain, n_chains, latent.X, thorough=bool(latent.values))
     recipes = recipes if tuned or latent.values else recipes[:1]
-    return Chain.at(*find_start(latent, recipes, rng)[:2], rng)
+    return Chain.at(*find_start(latent, recipes, rng, work)[:2], rng)
 
 
 def _mix(moves: str, so_far: Store) -> Moves:
