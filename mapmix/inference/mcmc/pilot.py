@@ -7,6 +7,7 @@ separately. A large table is searched on a random part of its rows, then grown t
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from mapmix.inference.mcmc.starts import RECIPES, Recipe, RoughPartitions
 from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.state.climbing import climb
 from mapmix.inference.state.clusters import UNASSIGNED
-from mapmix.inference.state.splitting import split_where_better
+from mapmix.inference.state.splitting import halve_all, split_where_better
 from mapmix.models.component import Component
 from mapmix.models.hyperpriors import NothingLeftOut
 from mapmix.models.mixture import Mixture, table_and_model
@@ -32,7 +33,9 @@ _ROWS_SEARCHED = 1000
 _GROWTH = 6
 _MOST_ROWS_REFINED = 200_000  # beyond these, further rows are only placed
 _SETTLING_STEPS = 4  # enough for hyperparameters to follow a partition that has changed
-_ROUNDS_OF_SPLITS = 3  # between two draws of the hyperparameters
+_POWERS = (0.6, 0.35, 1.0)  # of the posterior, in turn, at which halved clusters are sampled
+_MOST_SHAKES = 12
+_ROUNDS_OF_SPLITS = 2  # between two draws of the hyperparameters
 # In nanoseconds, roughly. Once a search has spent its budget, it tries no further rough partition.
 _LEAST_BUDGET, FULL_BUDGET, _BUDGET_A_CELL_SWEPT, _WORK_OF_A_SPLIT = 5e7, 1e9, 25.0, 1e5
 _TYPICAL_OF = 40  # draws of the hyperparameters
@@ -167,7 +170,9 @@ def _search(
     """Missing cells stay as they are, so that the pilots' scores compare."""
     X, rows = latent.X, latent.constraints.shuffled(len(latent.X), rng)
     size = min(len(X), _ROWS_SEARCHED)
-    best = _from_scratch(latent.on_rows(rows[:size]), recipes, rng, budget)
+    best = _from_scratch(latent.on_rows(rows[:size]), recipes, rng, budget / 2)
+    if size == len(X) and len(recipes) > 1:
+        best = _shaken(best, rng, budget)
     while size < len(X):
         # The last step takes what is left, rather than leave a sliver for one more.
         size = len(X) if 2 * _GROWTH * size > len(X) else _GROWTH * size
@@ -176,7 +181,9 @@ def _search(
         climb(partition := larger.partition(labels), most_passes=2, merges=False)
         best = Start(larger, partition.labels)
         if size <= _MOST_ROWS_REFINED and len(recipes) > 1:
-            best = _improved(best, 3, rng, budget)
+            best = _improved(best, 3, rng, 0.0)
+        if size <= 2 * _GROWTH * _ROWS_SEARCHED and len(recipes) > 1:
+            best = _shaken(best, rng, budget)
     return Start(
         latent.resumed(best.latent.values), as_labels(best.labels[np.argsort(rows)]), best.score
     )
@@ -240,6 +247,31 @@ def _improved(start: Start, n_sweeps: int, rng: np.random.Generator, budget: flo
         if work > 3 * budget:
             break  # Tuning will do the rest.
     return (best or start)._replace(work=work)
+
+
+def _shaken(start: Start, rng: np.random.Generator, budget: float) -> Start:
+    """Halve every cluster, sample, merge again, and keep the result if it is better.
+
+    A split that pays only once its neighbours have adjusted is beyond any single move.
+    """
+    latent, labels, work, failures = start.latent, start.labels, 0.0, 0
+    features = latent.model.component.features(latent.X)
+    for power in islice(cycle(_POWERS), _MOST_SHAKES):
+        latent = latent.suited_to(labels, rng, 2)
+        climb(partition := latent.partition(labels), most_passes=2)
+        labels, before = partition.labels, partition.log_joint
+        halve_all(partition, features, rng)
+        run_sweeps(partition, Moves(inverse_temperature=power), 10, rng)
+        work += 25 * partition.work_of_a_sweep
+        climb(partition, most_passes=4, merges=False)
+        climb(partition, most_passes=12)
+        if partition.log_joint > before + 0.5:
+            labels, failures = partition.labels, 0
+        elif (failures := failures + 1) == len(_POWERS):
+            break
+        if work > 3 * budget:
+            break
+    return Start(latent, labels)
 
 
 def _score(start: Start) -> float:

@@ -3,10 +3,13 @@
 import numpy as np
 
 from mapmix.arrays import Bools, Floats, Ints
+from mapmix.data.labels import as_labels
 from mapmix.inference.state.climbing import LEAST_GAIN
 from mapmix.inference.state.cuts import cut_scores
 from mapmix.inference.state.partition import Partition
 from mapmix.models.algebra import NUMPY, cluster_rows
+
+_FEWEST_HALVED, _AXES_HALVED = 10, 5
 
 
 def split_where_better(partition: Partition, features: Floats, rng: np.random.Generator) -> bool:
@@ -51,3 +54,21 @@ def two_means(points: Floats, rng: np.random.Generator) -> Floats:
         total, rest = beyond @ centred, len(points) - count
         positions = centred @ total - total @ total * (1 / count - 1 / rest) / 2
     return np.asarray(positions)
+
+
+def halve_all(partition: Partition, features: Floats, rng: np.random.Generator) -> None:
+    """Split every cluster, the largest first, whether or not that gains."""
+    labels, features = partition.labels, partition.constraints.averaged(features)
+    scaled = scaled_features(features, labels)
+    members = cluster_rows(np.arange(len(labels)), labels)
+    allowed = np.isfinite(partition.log_v(2 * len(members))[len(members) + 1 :]).sum()
+    large = [rows for rows in members if len(rows) >= _FEWEST_HALVED]
+    for new, rows in enumerate(sorted(large, key=len, reverse=True)[:allowed], len(members)):
+        labels[rows[two_means(_on_leading_axes(scaled[rows]), rng) > 0]] = new
+    partition.assign(as_labels(labels))
+
+
+def _on_leading_axes(points: Floats) -> Floats:
+    """Whitened, so that the cut need not be across the longest."""
+    left, lengths, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    return np.asarray((left * (lengths > 1e-6 * lengths[0]))[:, :_AXES_HALVED])
