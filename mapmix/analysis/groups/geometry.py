@@ -2,7 +2,7 @@
 
 Leak alone cannot tell two populations that overlap from one that the model had to cut in two. The
 halves of a band, or of a flat or sharply skewed population, leak as little as two Gaussians 3.5
-standard deviations apart. ``band`` and ``hump`` are factors by which their leak is raised.
+standard deviations apart. ``stretch`` and ``hump`` are factors by which their leak is raised.
 """
 
 from dataclasses import dataclass
@@ -20,9 +20,10 @@ _MOST_AXES = 100
 _NEIGHBOURS = 20
 _FURTHER = 1.4  # than a row's farthest companion in its piece: the longest link
 _ROWS_LINKED = 3000
-_ROUND_ENOUGH = 2.0  # length over width, below which a set is no band
+_ROUND_ENOUGH = 1.6  # length over width, below which a set is no band
+_LONGEST = 5.5  # or else two rings that share no row could be taken for one
 _ONE_HUMP = 3.0  # the factor where a single simple density fits better than two Normals
-_DECISIVE = np.log(100)  # the odds on that density at which the factor is halfway there
+_STRONG_ODDS = np.log(20)  # the odds on that density at which the factor is halfway there
 _CROSSING = 0.45  # keeps lines apart until they leak 0.4; the halves of one line leak 0.5
 
 
@@ -93,20 +94,20 @@ class Geometry:
         np.add.at(links, (pieces[first], pieces[second]), 1)
         return links / max(count, 1) * len(self.points) / len(rows)
 
-    def band(self, first: Bools, second: Bools, contact: Floats, clusters: list[float]) -> float:
+    def stretch(self, first: Bools, second: Bools, contact: Floats, clusters: list[float]) -> float:
         """``contact`` weighs each pair of pieces; ``clusters`` is how many each set needs."""
         covariances = [self._moments(side)[1] for side in (first, second)]
         length = np.linalg.eigvalsh(covariances)[:, -1].min() ** 0.5
         width = self._width(contact * np.outer(first, second))
         # Two single clusters are no band, however long; and in one column no set has any width.
-        longest = max(min(clusters) ** 2, *clusters)
-        return float(np.clip((length / (_ROUND_ENOUGH * width)) ** 2, 1, longest))
+        longest = min(max(min(clusters), max(clusters) ** 0.5), _LONGEST)
+        return float(np.clip(length / (_ROUND_ENOUGH * width), 1, longest))
 
     def hump(self, first: Bools, second: Bools) -> float:
         (start, own), (end, other) = self._moments(first), self._moments(second)
         along = self.points @ np.linalg.solve(own + other, end - start)  # Fisher's discriminant
         odds = log_odds_of_one_hump(along[first[self.pieces]], along[second[self.pieces]])
-        return float(1 + (_ONE_HUMP - 1) * expit(odds - _DECISIVE))
+        return float(1 + (_ONE_HUMP - 1) * expit(odds - _STRONG_ODDS))
 
     def _moments(self, chosen: Bools | list[int]) -> tuple[Floats, Floats]:
         """A set's mean and covariance, which one typical row keeps from being singular."""
@@ -136,7 +137,7 @@ class CrossingGeometry(Geometry):
     def links(self) -> Floats:
         return np.zeros((len(self.sizes),) * 2)
 
-    def band(self, *_: Any, **__: Any) -> float:
+    def stretch(self, *_: Any, **__: Any) -> float:
         return 1.0
 
     def hump(self, *_: Any, **__: Any) -> float:

@@ -18,6 +18,8 @@ from scipy.sparse import csr_array
 from mapmix.arrays import Bools, Floats, Ints
 
 BACKGROUND = -1  # in place of a piece's number
+# A large set touches everything, and would swallow its neighbours: so divide by this power of size.
+HANDICAP = 0.3
 _FEWEST_ROWS = 5  # fewer are strays, however far from the rest
 _LEAST_SPARSE_SHARE = 0.005  # a long tail throws off ever more clumps as the rows multiply
 _FENCE = 1.0  # interquartile ranges of log density, each of at least 1
@@ -108,7 +110,7 @@ def _moved_to_their_companions(pieces: Ints, draws: NDArray[Any]) -> Ints:
     clusters = (draws.T + overlaps.first_cluster).ravel()
     belongs = csr_array((np.ones(draws.size), clusters, np.arange(0, draws.size + 1, len(draws))))
     votes = belongs @ (overlaps.counts / overlaps.cluster_sizes).T
-    return _renumbered(votes.argmax(axis=1))
+    return _renumbered((votes / np.bincount(pieces) ** HANDICAP).argmax(axis=1))
 
 
 def _background(pieces: Ints, draws: NDArray[Any], log_density: Floats, fence: float) -> Bools:

@@ -18,7 +18,7 @@ from mapmix.models.mixture import Mixture
 
 _CELLS_SWEPT, _FEWEST_SWEEPS, _MOST_SWEEPS = 4_000_000, 120, 500  # by each chain
 _MORE_CHAINS = 4  # times as many, each with a quarter of the draws
-_MOST_WORK_REPEATED = 1.2e9  # that of a first run of two seconds or so
+_MOST_WORK_REPEATED = 6e8  # that of a first run of a second or two
 
 
 def sample_groups(

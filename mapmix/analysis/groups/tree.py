@@ -2,7 +2,7 @@
 
 In one draw, the leak between two sets of rows is
 
-    band x (allowance x rows that they share + 1/2) / rows in the smaller set
+    stretch x (allowance x max(shared rows, stretch x linked rows) + stretch / 2) / smaller's rows
 
 Pieces are joined, the leakiest pair first, into one tree. A split scores its smaller side's rows
 times log(limit / leak), and each draw prunes the tree to the splits with the highest total score.
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from mapmix.analysis.groups.geometry import CrossingGeometry, Geometry
-from mapmix.analysis.groups.pieces import BACKGROUND, Overlaps, find_pieces, telling_rows
+from mapmix.analysis.groups.pieces import BACKGROUND, HANDICAP, Overlaps, find_pieces, telling_rows
 from mapmix.analysis.groups.sources import Sample, pooled
 from mapmix.arrays import Bools, Floats, Ints
 
@@ -30,7 +30,6 @@ _ROWS_A_LINK = 1.5
 _CONTACT_FROM_LINKS, _CONTACT_FROM_NEARNESS = 0.8, 1e-4
 # Rows added to a contact, so that small sets are joined early and cut off late.
 _ADDED_TO_JOIN, ADDED_TO_RANK = 0.3, 2.0
-_HANDICAP = 0.3  # a large set touches everything, and would swallow its neighbours one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +124,11 @@ def grow_tree(
         smaller = min(geometry.sizes @ first, geometry.sizes @ second)
         # Clusters of a few rows each can end at every chance gap, which links step over.
         linked = _ROWS_A_LINK * first @ geometry.links @ second
-        shared = np.maximum(overlaps.shared(counts[a], counts[b]), linked)
         clusters = [overlaps.clusters_needed(counts[side]) for side in (a, b)]
-        band = geometry.band(first, second, contact, clusters)
+        stretch = geometry.stretch(first, second, contact, clusters)
         allowance = for_chance * geometry.hump(first, second)
-        leaks = band * (allowance * shared + _ADDED_ROWS) / smaller
+        shared = np.maximum(overlaps.shared(counts[a], counts[b]), stretch * linked)
+        leaks = stretch * (allowance * shared + stretch * _ADDED_ROWS) / smaller
         scores[:, split] = smaller * np.log(LEAK_LIMIT / leaks)
         leak[split] = (first @ contact @ second + ADDED_TO_RANK) / smaller
         members.append(first | second)
@@ -144,7 +143,7 @@ def join_pieces(contact: Floats, sizes: Ints) -> Ints:
     children = np.empty((len(sizes) - 1, 2), np.int64)
     for split in range(len(children)):
         smaller, larger = np.minimum.outer(sizes, sizes), np.maximum.outer(sizes, sizes)
-        leaks = (contact + _ADDED_TO_JOIN) / (smaller * larger**_HANDICAP)
+        leaks = (contact + _ADDED_TO_JOIN) / (smaller * larger**HANDICAP)
         a, b = divmod(int(leaks.argmax()), len(sizes))
         children[split] = nodes[a], nodes[b]
         nodes[a], sizes[a] = len(sizes) + split, sizes[a] + sizes[b]
