@@ -220,6 +220,8 @@ def _groups(
         together = tree.together(cut.nodes)
         blending = (together / together.sum(axis=2, keepdims=True)).mean(axis=0)
     holds = labels_from(shares @ blending)[:, None] == np.arange(count)
+    if not asked and not (wins := holds.any(axis=0)).all():  # What is no row's group is no group.
+        return _groups(fit, source, points, tree.without(cut.nodes[wins.argmin()]), halves, None)
     order = np.lexsort((holds.argmax(axis=0), -holds.sum(axis=0)))  # equal sizes by first row
     blending = blending[np.ix_(order, order)]
     probabilities = fit.data.to_all_rows(shares[:, order] @ blending)

@@ -87,6 +87,17 @@ class GroupTree:
         order = np.lexsort((-np.arange(len(self.children)), -self.support))  # parents first
         return np.asarray(np.argsort(order) < self.likeliest_count - 1)
 
+    def without(self, node: int) -> "GroupTree":
+        """The branch becomes background, and its sibling takes their parent's place."""
+        split, side = np.argwhere(self.children == node)[0]
+        stays = (self.members & ~self.members[node]).any(axis=1)
+        stays[self.n_pieces + split] = False
+        numbers = np.append(np.where(stays, stays.cumsum() - 1, BACKGROUND), BACKGROUND)
+        numbers[self.n_pieces + split] = numbers[self.children[split, 1 - side]]
+        splits = stays[self.n_pieces :]
+        children, holds = numbers[self.children[splits]], self.holds[:, splits]
+        return GroupTree(numbers[self.pieces], self.outliers, children, self.leak[splits], holds)
+
     def together(self, nodes: list[int]) -> Bools:
         """(draw, node, node): whether the draw has these nodes in one group."""
         owners = np.tile(np.arange(2 * self.n_pieces - 1), (len(self.holds), 1))

@@ -263,3 +263,12 @@ def test_rows_that_lack_the_telling_cell_are_no_bridge():
     X = rng.normal(size=(300, 2)) + np.outer(truth, [6, 0])
     X[rng.random(300) < 0.4, 0] = np.nan
     assert mm.cluster(X, draws=100, chains=2, seed=1, progress=False).n_clusters == 2
+
+
+@pytest.mark.slow
+def test_close_rings_that_share_no_row_stay_apart():
+    rng, truth = np.random.default_rng(3), np.arange(2400) % 3
+    angles, radii = rng.uniform(0, 2 * np.pi, 2400), 4 + truth + 0.03 * rng.normal(size=2400)
+    result = quick(radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)]))
+    assert result.n_clusters >= 3
+    assert (pd.crosstab(result.labels, truth) > 0).sum(axis=1).eq(1).all()

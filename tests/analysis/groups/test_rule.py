@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from mapmix.analysis.groups.agreement import adjusted_rand
 from mapmix.analysis.groups.geometry import log_odds_of_one_hump
 from mapmix.analysis.groups.pieces import Overlaps
-from mapmix.analysis.groups.tree import LEAK_LIMIT, best_pruning, join_pieces
+from mapmix.analysis.groups.tree import LEAK_LIMIT, GroupTree, best_pruning, join_pieces
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -66,3 +66,17 @@ def test_the_odds_of_one_hump_match_scipys_densities(kind):
 def test_the_rand_index_is_scikit_learns(widths):
     first, second = (np.random.default_rng(width).integers(width, size=50) for width in widths)
     assert adjusted_rand(first, second) == pytest.approx(adjusted_rand_score(first, second))
+
+
+@pytest.mark.parametrize("node", range(12))
+def test_a_tree_without_a_branch_groups_the_other_rows_as_before(node):
+    rng = np.random.default_rng(1)
+    contact, pieces = rng.random((7, 7)), np.arange(-1, 7).repeat(2)
+    children = join_pieces(contact + contact.T, rng.integers(5, 9, 7))
+    holds = best_pruning(children, rng.normal(0.5, size=(30, 6)))
+    tree = GroupTree(pieces, pieces < 0, children, rng.random(6), holds)
+    rest, kept = tree.without(node), np.flatnonzero(~tree.members[node])
+    assert (rest.pieces >= 0).tolist() == np.isin(pieces, kept).tolist()
+    np.testing.assert_array_equal(
+        rest.together(list(range(rest.n_pieces))), tree.together(kept.tolist())
+    )
