@@ -24,7 +24,7 @@ from mapmix.inference.mcmc.sampling import sample
 from mapmix.inference.progress import progress_bar
 from mapmix.inference.results import Estimate
 from mapmix.many_rows.result import ManyRows
-from mapmix.many_rows.sampled import cluster_subset, long_table
+from mapmix.many_rows.sampled import cluster_subset, long_table, with_row_numbers_ignored
 from mapmix.models.arguments import positive, whole_number
 from mapmix.models.automatic import table_and_chosen_model, with_identifiers_ignored, with_ignored
 from mapmix.models.component import Component
@@ -92,10 +92,8 @@ def cluster(
     by_row = {"weights": weights, "counts": counts, "known": known, "together": together}
     if long := long_table(X, subset, by_row, n_jobs):
         chunks, size = long
-        if model is None or isinstance(
-            model, PartitionPrior
-        ):  # Row numbers run on at the top only.
-            kinds = with_identifiers_ignored(chunks.head(size), kinds)
+        if model is None or isinstance(model, PartitionPrior):
+            kinds = with_row_numbers_ignored(chunks, size, kinds)
         prepare = partial(_table_and_model, model=model, kinds=kinds)
         settings: dict[str, Any] = {"kinds": kinds, "n_clusters": n_clusters, "estimate": estimate}
         settings |= {"certify": certify, "draws": draws, "tune": tune, "chains": chains}

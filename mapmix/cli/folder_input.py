@@ -20,6 +20,7 @@ from mapmix.cli.labels import carried_titles
 from mapmix.cli.options import Source
 from mapmix.data.chunks import Chunks
 from mapmix.data.table import CellError
+from mapmix.data.treatments.identifiers import numbers_the_rows
 from mapmix.inference.progress import progress_bar
 from mapmix.tables.batches import read_like
 from mapmix.tables.folders import RESULTS_MARK, Folder, open_folder
@@ -44,9 +45,14 @@ class FolderInput:
         return _sheet_at(self.folder, self.source, positions)
 
     def row_numbers(self) -> list[str]:
-        """Columns that identify rows by running on, which only adjacent rows show."""
+        """Columns that identify rows by running on, which a sample alone does not show."""
         found = choose_columns(self.sheet_at(np.arange(len(self.sample.lines))))
-        return [name for name, why in found.carried.items() if why == "identifier"]
+        return [
+            name
+            for name, column in self.sample.columns.items()
+            if found.carried.get(name) == "identifier"
+            or numbers_the_rows(column.reading.values, self.n_rows)
+        ]
 
     def converted(self, columns: Sequence[str], convert: Callable[[Sheet], Any]) -> Chunks:
         return self.folder.chunks(columns).mapped(_converted, self._like(columns), convert)

@@ -10,18 +10,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
+from mapmix.analysis.groups.placing import as_shares
+from mapmix.analysis.groups.sources import source_for
 from mapmix.analysis.predictive.prediction import cluster_probabilities
-from mapmix.arrays import Bools, Floats, Ints
+from mapmix.arrays import Floats, Ints
 from mapmix.clustering import Clustering
-from mapmix.data.chunks import chunk_by_chunk
+from mapmix.data.chunks import chunk_by_chunk, rows_at
 from mapmix.inference.em.result import labels_from
 from mapmix.inference.mcmc.posterior import Posterior
 
-_DRAWS, _DRAWS_FOR_OUTLIERS = (
-    16,
-    2,
-)  # a cluster of a subset has so many rows that draws differ little
+_DRAWS = 16  # a cluster of a subset has so many rows that its draws differ little
+_LOW = 0.01  # the share of the rows whose density is low, or twice the outliers' if that is more
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +67,25 @@ class Placer:
 
     @chunk_by_chunk
     def outlier_probability(self, X: Any) -> Floats:
-        """That of joining a cluster of the subset's outliers, or of starting a new one."""
-        if self.fit.groups is None:
-            return np.zeros(len(self.fit.data.match(X).values))
-        kinds: Bools = self.fit.outliers
-        return 1 - cluster_probabilities(self.fit, X, kinds, draws=_DRAWS_FOR_OUTLIERS)[:, 0]
+        """At a low density: that of starting a cluster, or else that of the subset's like rows.
+
+        Those are the rows of low density in the row's cluster, in one draw.
+        """
+        fit, rows = self.fit, self.fit.data.match(X)
+        if fit.groups is None:
+            return np.zeros(len(rows.values))
+        source, flagged = source_for(fit.groups.fit), fit.groups.tree.outliers
+        cells = np.vstack([source.rows, fit.data.working(rows.values)])
+        (labels, terms), own = next(source.cluster_terms(cells)), slice(len(flagged))
+        heights = logsumexp(terms, axis=1)
+        fence = np.quantile(heights[own], np.clip(2 * flagged.mean(), _LOW, 1))
+        n_low, n_flagged = (np.bincount(labels, x & (heights[own] <= fence)) for x in (1, flagged))
+        chances, low = np.zeros(len(rows.values)), np.flatnonzero(heights[own.stop :] <= fence)
+        if len(low):
+            new = cluster_probabilities(fit, rows_at(rows, low), draws=1)[:, -1]
+            alike = as_shares(terms[own.stop + low]) @ (n_flagged / np.maximum(n_low, 1))
+            chances[low] = new + (1 - new) * alike
+        return chances
 
 
 def placer_of(fit: Any) -> Any:

@@ -9,11 +9,16 @@ import numpy as np
 
 from mapmix.data.chunks import Chunks, is_chunked
 from mapmix.data.prepared import PreparedTable
+from mapmix.data.reading import as_frame
+from mapmix.data.resampling import as_numbers
 from mapmix.data.table import Table
+from mapmix.data.treatments.choosing import Kinds
+from mapmix.data.treatments.identifiers import numbers_the_rows
 from mapmix.inference.progress import progress_bar
 from mapmix.many_rows.result import ManyRows, with_every_row
 from mapmix.many_rows.subset import Prepare, choose_subset
 from mapmix.models.arguments import whole_number
+from mapmix.models.automatic import with_identifiers_ignored
 
 SUBSET_ROWS, LEAST_SUBSET = 10_000, 1000
 MOST_ROWS = 100_000  # a longer table gets a subset, even in memory
@@ -46,6 +51,20 @@ def _length(X: Any) -> int:
     X = X.values if isinstance(X, Table) else X
     shape: Any = getattr(X, "shape", [len(X)] if isinstance(X, list | tuple) else ())
     return int(shape[0]) if len(shape) else 0
+
+
+def with_row_numbers_ignored(chunks: Chunks, size: int, kinds: Kinds) -> Kinds:
+    """They run on in the first rows, or span the number of rows. A subset would show neither."""
+    kinds = with_identifiers_ignored(head := chunks.head(size), kinds)
+    if isinstance(kinds, str) or not as_frame(head)[1]:  # An array's columns were picked.
+        return kinds
+    wholes = [j for j, cells in enumerate(as_numbers(head).T) if (cells == cells.round()).all()]
+    if not wholes:
+        return kinds
+    chosen = np.random.default_rng(0).choice(chunks.n_rows, size, replace=False)
+    cells = as_numbers(chunks.take(np.sort(chosen)))
+    runs = [j for j in wholes if numbers_the_rows(cells[:, j], chunks.n_rows)]
+    return {**dict.fromkeys(runs, "identifier"), **(kinds or {})}
 
 
 def cluster_subset(

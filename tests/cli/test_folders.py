@@ -85,11 +85,11 @@ def test_untidy_parts_give_the_answer_of_one_file():
 
 
 def test_hive_folders_give_columns():
-    FRAME.assign(site=np.repeat(["007", "a b/c", None], 80)).to_parquet(
+    FRAME.assign(site=np.tile(["007", "a b/c", None], 80)).to_parquet(
         "data", partition_cols=["site"]
     )
-    run(f"fit data {CHEAP} --column a,b")
-    assert labels().sort_values("n").site.fillna("").tolist()[::80] == ["007", "a b/c", ""]
+    assert "n (identifier)" in run(f"fit data {CHEAP} --exclude site")
+    assert labels().sort_values("n").site.fillna("").tolist()[:3] == ["007", "a b/c", ""]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def table(n_rows=40_000):
 def untidy():
     (X, truth), rng = table(), np.random.default_rng(1)
     frame = pd.DataFrame({"n": range(len(X)), "a": X[:, 0], "b": X[:, 1], "fixed": 1.0})
+    frame["shuffled"] = rng.permutation(len(X))
     frame["spend"] = np.exp(rng.normal(truth / 2))
     frame["region"] = rng.choice(["north", "south", None], len(X), p=[0.5, 0.45, 0.05])
     frame.loc[rng.random(len(X)) < 0.1, "spend"] = np.nan
@@ -114,7 +115,7 @@ def test_an_untidy_frame_is_labelled_saved_and_reported(dask, tmp_path):
         lazy
     )
     labels, result = found.labels_.compute(), found.result_
-    assert found.kinds_["n"] == "identifier"
+    assert found.kinds_["n"] == found.kinds_["shuffled"] == "identifier"
     assert labels[5] == -1
     assert adjusted_rand_score(labels, truth) > 0.99
     assert np.mean(labels[truth == 2] == 2) > 0.9

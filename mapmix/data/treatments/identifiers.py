@@ -24,6 +24,14 @@ def is_identifier(name: str, values: Floats) -> bool:
     return bool(is_serial or IDENTIFIER.fullmatch(name)) or _are_codes(values)
 
 
+def numbers_the_rows(sample: Floats, n_rows: int) -> bool:
+    """Whether a sample of a column looks drawn from a run 1, 2, 3, ... with one for each row."""
+    if (sample != np.round(sample)).any() or len(np.unique(sample)) < max(len(sample), _LEAST_RUN):
+        return False
+    # The range falls short by two mean gaps on average, and by fifteen once in 200,000 samples.
+    return bool(1 - 15 / len(sample) < np.ptp(sample) / (n_rows - 1) <= 1)
+
+
 def _are_codes(values: Floats) -> bool:
     """Whole numbers that count the rows or blocks of them, or that look like postcodes."""
     distinct, counts = np.unique(values, return_counts=True)
