@@ -8,12 +8,16 @@ import time
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
+from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import StandardScaler
 
 import mapmix as mm
 from benchmarks.harness import report
 
 TARGETS = {"tables": (0.55, 0.58), "classic": (0.87, 0.90), "shapes": (0.80, 0.86)}
+TARGETS["categories"] = 0.65, ""
 POPULATIONS = {
     "Gaussian": lambda rng, shape: rng.normal(size=shape),
     "uniform": lambda rng, shape: rng.uniform(size=shape),
@@ -47,6 +51,15 @@ def best_ari(classes, labels):
     return max(scores)
 
 
+def hdbscan(X, least_size):
+    """On standardised columns, with its noise given to the nearest cluster."""
+    points = StandardScaler().fit_transform(pd.get_dummies(X.fillna(X.mode().iloc[0])))
+    labels = HDBSCAN(min_cluster_size=least_size, copy=True).fit_predict(points)
+    if (noise := labels < 0).all():
+        return 0 * labels
+    return labels[~noise][KDTree(points[~noise]).query(points)[1]]
+
+
 def scores_of(table):
     classes, start = table.filter(regex="^label"), time.process_time()
     X, n_classes = table.drop(columns=classes.columns), len(set(table.label.astype(str)) - {"-1"})
@@ -58,6 +71,8 @@ def scores_of(table):
         "ARI": best_ari(classes, result.labels),
         "told": best_ari(classes, result.cut(n_classes).labels),
         "MAP": best_ari(classes, result.best.labels),
+        "HDBSCAN 5": best_ari(classes, hdbscan(X, 5)),
+        "HDBSCAN 15": best_ari(classes, hdbscan(X, 15)),
         "seeds": adjusted_rand_score(result.labels, mm.cluster(X, seed=1, progress=False).labels),
         "passes": int(mm.diagnose(result).converged),
         "CPU s": seconds,
@@ -67,7 +82,7 @@ def scores_of(table):
 def run(data):
     for suite, tables in suites(data):
         scores = pd.DataFrame.from_dict({n: scores_of(t) for n, t in tables.items()}, "index")
-        print(scores.round(2).to_string())
+        print(pd.concat([scores, scores.mean().to_frame("mean").T]).round(3).to_string())
         for column, target in zip(("ARI", "told"), TARGETS.get(suite, ("", "")), strict=True):
             mean = scores[column].mean()
             report(f"{suite}: mean {column}", f"{mean:.3f}", str(target), mean >= (target or 0))

@@ -46,9 +46,9 @@ def run(data: Path | None) -> None:
         fit = "-m", "mapmix", "fit", "--out", str(folder / "out")
         cold = python(folder, *fit, "faithful")
         assert "Compiling" in cold.output
-        within("mapmix fit faithful, first run", cold.seconds, 45, "s")
+        within("mapmix fit faithful, first run", cold.seconds, 30, "s")
         warm = min(python(folder, *fit, "faithful") for _ in range(3))
-        within("mapmix fit faithful, compiled", warm.seconds, 6, "s")
+        within("mapmix fit faithful, compiled", warm.seconds, 3, "s")
         imported = min(python(folder, "-c", "import mapmix") for _ in range(3))
         within("import mapmix, with Python's start", imported.seconds, 0.5, "s")
 

@@ -19,10 +19,10 @@ from mapmix.inference.state.partition import Partition
 N_ROWS, N_CLUSTERS = 2000, 4
 FIRST_RUN = """
 import mapmix as mm
-from mapmix.inference.mcmc import chain
+from mapmix.inference.mcmc import sweeps
 from mapmix.inference.state import clusters
 mm.sample([[0, 1], [1, 1], [0, 0]], mm.{}(), draws=5, progress=False)
-loops = clusters.fill, chain._sweep_and_record
+loops = clusters.fill, sweeps._sweep_and_record
 print(*{{each[0].types[0].instance_class.__name__ for loop in loops for each in loop.signatures}})
 """
 

@@ -94,7 +94,7 @@ def effective_samples(name):
     }
     peers = {who: rate(who, out["K"], out["seconds"][0]) for who, out in runs.items() if out}
     default = ours("auto")
-    compare(f"effective samples of K, {name}", default, peers, 10, "/s")
+    compare(f"effective samples of K, {name}", default, peers, 15, "/s")
     if name == "iris":
         compare("  against plain algorithm 3", default, {"plain": ours("gibbs")}, 2, "/s")
 

@@ -63,6 +63,13 @@ def faithful_draws(data):
     return mm.sample(X, draws=1000, chains=1, seed=1, progress=False).labels[0]
 
 
+def diffuse_tables(data):
+    """Skewed rows, on which Gaussian clusters are many and uncertain."""
+    yield "one lognormal population", np.random.default_rng(0).lognormal(size=(1000, 2))
+    if data and (cytometry := data / "gvhd_pos.csv").exists():
+        yield "cytometry", np.loadtxt(cytometry, delimiter=",", skiprows=1)
+
+
 def memory_of_estimate(draws):
     tracemalloc.start()
     _, seconds = timed(lambda: mm.point_estimate(draws))
@@ -111,6 +118,9 @@ def run(data: Path | None) -> None:
     for n_rows, n_columns, n_clusters, spread, n_draws, target in SHAPES:
         draws = posterior(n_rows, n_columns, n_clusters, spread, n_draws).labels[0]
         against_salso(f"{n_rows:,} rows, {n_clusters} clusters, {n_draws:,} draws", draws, target)
+    for name, X in diffuse_tables(data):
+        draws = mm.sample(X, draws=100, seed=1, progress=False).labels
+        against_salso(f"{name}, 400 draws", draws.reshape(-1, len(X)), 10)
     time_the_rest("faithful, 4,000 draws", small)
     large = posterior(100_000, 4, 30, 4.0, 1000)
     memory_of_estimate(large.labels)
