@@ -35,6 +35,8 @@ USUAL_TABLE, LARGEST_TABLE = 20_000_000, 150_000_000  # clusters times cells, at
 _ENOUGH_DRAWS = 200  # for which the table may grow past its usual size
 MOST_ROWS_EXACT = 10
 _SHUFFLED_ROWS = 2000
+# VI has many local minima on a diffuse posterior, so starts that disagree get this much more work.
+_PERSISTENCE, _MOST_PERSISTED_ON = 5, 5_000_000  # and the most labels, over all draws
 _NO_TARGETS = np.zeros(0, np.int64)
 
 
@@ -77,7 +79,7 @@ def point_estimate(
         or twice the most in any draw if that is more.
     starts
         The most searches to run; they end early once several agree. The default falls from 16 to
-        4 as the input grows.
+        4 as the input grows, and VI takes more if they disagree.
     seed
         For the search. It is fixed by default, so the same draws give the same answer.
 
@@ -98,8 +100,10 @@ def point_estimate(
     elif (searched := _within_the_table(draws, limit)).n_draws == 1 and searched.n_cells <= limit:
         labels = searched.partition(0)
     else:
+        is_rugged = loss == "vi" and starts is None and searched.codes.size <= _MOST_PERSISTED_ON
         starts = starts or int(np.clip(2_000_000 // searched.codes.size, 4, 16))
-        labels = as_labels(_LossSearch(searched, measure, limit, generator(seed)).run(starts))
+        search = _LossSearch(searched, measure, limit, generator(seed))
+        labels = as_labels(search.run(starts, _PERSISTENCE if is_rugged else 1))
     expected = float(measure.to_draws(draws, labels).mean())
     labels, model = on_all_rows(posterior, labels, NO_CLUSTER), mixture_of(posterior)
     return PointEstimate(labels, int(labels.max()) + 1, loss, expected, model, data_of(posterior))
@@ -140,23 +144,23 @@ class _LossSearch:
         self.margins, self.guide = np.zeros(draws.n_rows), draws.codes[:, -1].copy()
         self.cost, self.limit, self.rounding = 0.0, capacity, TOLERANCE * draws.n_rows
 
-    def run(self, starts: int) -> Ints:
+    def run(self, starts: int, persistence: int) -> Ints:
         # Time grows with the clusters in use, so the large ones are settled before the small.
         capacity = len(self.sizes)
         self.limit = min(capacity, (int(self.draws.n_clusters.max()) // WIDTH + 1) * WIDTH)
         best, lowest, hits = self.labels, np.inf, 0
-        for start in range(starts):
+        for start in range(starts * persistence):
             self.start(from_draw=start % 2 == 0)
             self.descend()
             if self.cost < lowest - self.rounding:
                 best, lowest, hits = self.labels.copy(), self.cost, 0
             hits += self.cost < lowest + self.rounding
-            if hits >= max(3, starts // 4):
+            if hits >= (max(3, starts // 4) if start < starts else 2):
                 break
         self.become(best)
         self.limit = capacity
         self.descend()
-        self.shake(patience=max(8, starts // 2))
+        self.shake(patience=max(8, starts // 2) * (persistence if hits < 3 else 1))
         self.descend()
         return self.labels
 

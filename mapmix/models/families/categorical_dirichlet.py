@@ -188,11 +188,16 @@ class LevelLayout:
 
     def numbers(self, X: Floats) -> Ints:
         """The level of each cell. NaN gets some level of its column."""
-        numbers = np.empty(X.shape, dtype=np.int64)
-        for j, values in enumerate(np.split(self.values, self.starts[1:])):
-            order = np.argsort(values)
-            numbers[:, j] = self.starts[j] + order[np.searchsorted(values[order][:-1], X[:, j])]
-        return numbers
+        distinct, levels = self._by_value
+        return np.asarray(levels[np.arange(X.shape[1]), distinct[:-1].searchsorted(X)])
+
+    @cached_property
+    def _by_value(self) -> tuple[Floats, Ints]:
+        """The distinct values of all columns, and for each column, the level that each one is."""
+        distinct, places = np.unique(self.values, return_inverse=True)
+        levels = np.repeat(self.starts[:, None], len(distinct), axis=1)
+        levels[self.columns, places] = np.arange(len(self.values))
+        return distinct, levels
 
     def counts(self, numbers: Ints, labels: Ints, n_clusters: int = 0) -> Floats:
         """(cluster, level)"""
