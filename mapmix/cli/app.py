@@ -59,6 +59,7 @@ def fit(
     estimate: option.EstimateName = None,
     draws: option.Draws = None,
     chains: option.Chains = None,
+    subset: option.Subset = None,
     certify: option.Certify = None,
     clusters: option.Clusters = None,
     compare: option.Compare = None,
@@ -83,7 +84,7 @@ def fit(
     model = Model.REGRESSION if response and model == Method.model else model
     roles = response, weights, counts, kind, known, together
     method = Method(model, seed, *bayesian, clusters, covariance, criterion, *roles)
-    method = replace(method, compare=compare)
+    method = replace(method, compare=compare, subset=subset)
     with running():
         from mapmix.cli.fitting import run_fit
 

@@ -131,6 +131,8 @@ def _fit(
             raise ValueError(
                 f"--{next(iter(by_row), 'compare')} is for a single file, not a folder"
             )
+        if folder and method.subset == "all":
+            raise ValueError("--subset all is for a single file; for a folder, give a number")
         if folder and not columns:
             roles = dict.fromkeys(folder.row_numbers(), "identifier")
         method, wanted, unwanted = with_roles(method, sheet, columns, [*exclude, *roles])

@@ -20,6 +20,7 @@ from mapmix.data.reading import Cells, as_table
 from mapmix.data.table import Table
 from mapmix.data.treatments.identifiers import IDENTIFIER
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
+from mapmix.many_rows.sampled import LEAST_SUBSET
 from mapmix.models.mixture import Mixture
 from mapmix.models.priors.partition_priors import PartitionPrior
 from mapmix.tables.columns import Column
@@ -46,6 +47,7 @@ def check_options(method: Method) -> None:
     if method.kind and method.model != Model.AUTO:
         raise ValueError(f"--kind is for --model auto, not --model {method.model}")
     _numbers_of_clusters(method.compare, sys.maxsize, "compare")
+    _subset_size(method)
     if method.prior == Prior.MFM and method.alpha is not None:
         raise ValueError("--alpha is for --prior crp or pitman-yor, not mfm")
 
@@ -200,6 +202,7 @@ def fit_table(
             kinds=_kinds(method.kind, names) or None,
             n_clusters=counts[0] if counts else None,
             estimate=str(method.estimate or "groups"),
+            subset=_subset_size(method),
             certify=method.certify,
             n_jobs=n_jobs,
             seed=method.seed,
@@ -235,6 +238,18 @@ def tables_by_number(
     with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
         run: dict[str, Any] = {"draws": method.draws, "seed": method.seed, "n_jobs": n_jobs}
         return [cut_statistics(result, counts), posterior_statistics(result, counts, **run)]
+
+
+def _subset_size(method: Method) -> int | bool | None:
+    """As ``mm.cluster`` takes it."""
+    if method.subset is None or method.subset == "all":
+        return False if method.subset else None
+    if not method.subset.isdecimal() or int(method.subset) < LEAST_SUBSET:
+        raise ValueError(f"--subset must be all, or {LEAST_SUBSET} or more, not {method.subset!r}")
+    for name in (*WEIGHTINGS, "known", "together"):
+        if getattr(method, name) is not None:
+            raise ValueError(f"--{name} needs the posterior of every row, so leave out --subset")
+    return int(method.subset)
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -100,6 +100,7 @@ class Method:
     known: str | None = None
     together: str | None = None
     compare: str | None = None
+    subset: str | None = None
 
     @property
     def read_as(self) -> Model:
@@ -187,6 +188,14 @@ Draws = Annotated[
     int | None, _bayesian("Draws a chain: 4,000, or fewer for large tables.", min=1, metavar="N")
 ]
 Chains = Annotated[int | None, _bayesian("Default 4.", min=1, max=1000, metavar="N")]
+Subset = Annotated[
+    str | None,
+    _bayesian(
+        "Sample on about this many rows, or on all, and then label every row. By default, on "
+        "10,000 for a folder or a file of over 100,000.",
+        metavar="N|all",
+    ),
+]
 Certify = Annotated[
     float | None, _bayesian("Spend this long trying to prove the MAP the best.", metavar="SECONDS")
 ]

@@ -41,6 +41,17 @@ def find_table(grid: Grid, header: int | None) -> tuple[int, Row, dict[int, Row]
     return top, names, {n: _fitted(grid, n, names) for n in sorted(body)}
 
 
+def stored_name(name: str) -> str:
+    """What pandas and Dask call an index with no name in Parquet, as the name of an identifier.
+
+    >>> [stored_name(name) for name in ("__null_dask_index__", "__index_level_1__", "age")]
+    ['row_name', 'level_1_id', 'age']
+    """
+    if not (index := re.fullmatch(r"__(?:index_level_([0-9]+)|null_dask_index)__", name)):
+        return name
+    return f"level_{index[1]}_id" if int(index[1] or 0) else ROW_NAMES
+
+
 def distinct_names(names: Row) -> Row:
     """Blank names become x0, x1, ..., and repeats gain .1, .2, ..., as in R and pandas."""
     chosen: dict[str, None] = {}

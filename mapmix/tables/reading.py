@@ -11,7 +11,7 @@ import pandas as pd
 from mapmix.tables import sources
 from mapmix.tables.columns import Column, evident_mark, likely_mark
 from mapmix.tables.impostors import summary_rows
-from mapmix.tables.layout import ROW_NAMES, distinct_names, find_table
+from mapmix.tables.layout import distinct_names, find_table, stored_name
 from mapmix.tables.numbers import read_both_ways
 from mapmix.tables.sources import Grid, Row
 
@@ -44,7 +44,7 @@ def read_sheet(
         raise ValueError(f"{suffix} files cannot be read; save the table as CSV, xlsx or Parquet")
     if suffix in (".parquet", ".pq") or not isinstance(data, Path):
         frame: pd.DataFrame = sources.read_parquet(content) if suffix else data
-        names = [ROW_NAMES if name == "__index_level_0__" else str(name) for name in frame.columns]
+        names = [stored_name(str(name)) for name in frame.columns]
         grid = _grid_of_frame(frame, range(1, len(frame) + 1))
         rows = {line: row for line, row in grid.rows.items() if line not in skip}
     else:

@@ -84,6 +84,51 @@ def test_untidy_parts_give_the_answer_of_one_file():
     assert labels().cluster.tolist() == one.labels.tolist()
 
 
+def test_a_link_adds_no_rows():
+    Path("data").mkdir()
+    write(folder="data/day=2")
+    Path("data/current").symlink_to("day=2")
+    Path("data/day=2/again").symlink_to("..")
+    said = run(f"fit data {CHEAP} --exclude day")
+    assert "2 clusters in 240 rows" in said
+    assert "link to files that are read: current/part-0.parquet" in " ".join(said.split())
+    assert set(labels().day) == {"2"}
+
+
+def test_columns_with_no_name_and_levels_of_an_index():
+    frame = FRAME.rename(columns={"b": ""}).set_index([TRUTH * 7, np.arange(240) ** 2 % 101])
+    write(frame)
+    frame.to_parquet("one.parquet")
+    for data in ("data", "one.parquet"):
+        run(f"fit {data} {CHEAP} --overwrite")
+        assert mm.load("mapmix-results/fit.nc").columns == ("a", "x2")
+
+
+def test_a_column_with_no_values_in_one_file_takes_the_others_type():
+    write(frame := FRAME.assign(note="x", key=2**60 + 3 * FRAME.n))
+    frame[:20].assign(note=np.nan, key=np.nan).to_parquet("data/part-0.parquet")
+    run(f"fit data {CHEAP}")
+    found = pd.read_parquet("mapmix-results/labels.parquet", dtype_backend="pyarrow")
+    assert found.note.isna().sum() == 20
+    assert found.key[20:].tolist() == frame.key[20:].tolist()
+    frame[:20].assign(key=0.5).to_parquet("data/part-0.parquet")
+    assert "column 'key' is int64 in" in run(f"fit data {CHEAP} --overwrite", 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--subset all", "for a single file"),
+        ("--subset 50", "1000 or more"),
+        ("--subset 2000 --known n", "leave out --subset"),
+        ("--subset 2000 --model gaussian", "for the Bayesian models"),
+    ],
+)
+def test_a_subset_that_cannot_be_had_is_refused(options, cause):
+    write()
+    assert cause in run(f"fit data {options}", 2)
+
+
 def test_hive_folders_give_columns():
     FRAME.assign(site=np.tile(["007", "a b/c", None], 80)).to_parquet(
         "data", partition_cols=["site"]
@@ -137,6 +182,10 @@ def test_a_long_file_is_labelled_from_a_subset(monkeypatch):
     frame.set_axis(["a", "b"], axis=1).assign(label=truth).to_csv("data.csv", index=False)
     assert "2 groups in 3,000 rows" in run("fit data.csv --draws 30 --chains 2")
     assert adjusted_rand_score(pd.read_csv("mapmix-results/labels.csv").cluster, truth) == 1
+    run("fit data.csv --draws 10 --chains 1 --no-report --subset 2000")
+    assert 1900 < len(mm.load("mapmix-results/fit.nc").subset.positions) < 2100
+    run("fit data.csv --draws 10 --chains 1 --no-report --subset all")
+    assert "map_cluster" in pd.read_csv("mapmix-results/labels.csv")
 
 
 def test_rows_of_totals_keep_their_places_with_no_cluster():
