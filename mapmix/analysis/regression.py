@@ -1,5 +1,6 @@
 """What a mixture of regressions says: each group's coefficients, and the response of new rows."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from mapmix.analysis.partitions.uncertainty import central_interval, check_level
 from mapmix.analysis.predictive import seating
 from mapmix.analysis.predictive.fitted import Fit, as_fit
 from mapmix.arrays import Bools, Floats, Seed
+from mapmix.data.chunks import Chunks, is_chunked
 from mapmix.data.matching import find_columns
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import Cells
+from mapmix.inference.results import result_of
 from mapmix.models.families.gaussian.regression import Lines, Regression
 from mapmix.seeds import generator
 
@@ -39,14 +42,19 @@ def coefficients(
     return coefficient_frame(*line_summary(result, estimate, level, None, seed))
 
 
-def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0) -> pd.DataFrame:
+def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0) -> Any:
     """The posterior predictive mean of each new row's response, and a central interval for it.
 
     A new row's group is unknown, so this averages over the groups' lines. X needs only the
     covariates, which are matched by name; missing ones are integrated out. One wild response can
     make a mean, so clusters that are mostly the result's outliers count only in the interval.
+    For a Dask table, the three columns come as a Dask array.
     """
     check_level(level)
+    if is_chunked(X):
+        ask = partial(_as_array, result_of(result), level, int(generator(seed).integers(2**63)))
+        ask((chunks := Chunks.of(X)).head(1), 0)  # A mistake is reported now, and not by a worker.
+        return chunks.mapped(ask).as_array(float, 3)
     fit = as_fit(result)
     data, position = fit.posterior.data, _regression(fit).position
     rows = _without_response(X, data, position)
@@ -58,6 +66,10 @@ def predict_response(result: Any, X: Any, *, level: float = 0.95, seed: Seed = 0
     ]
     index = X.index if isinstance(X, pd.DataFrame) else None
     return pd.DataFrame(np.vstack(found), index, ["mean", "lower", "upper"])
+
+
+def _as_array(result: Any, level: float, seed: Seed, rows: Any, first: int) -> Floats:
+    return np.asarray(predict_response(result, rows, level=level, seed=seed))
 
 
 def _without_response(X: Any, data: PreparedTable, position: int) -> Floats:
@@ -75,10 +87,15 @@ def _without_response(X: Any, data: PreparedTable, position: int) -> Floats:
 def _predicted(
     fit: Fit, rows: Floats, outliers: Bools, level: float, rng: np.random.Generator
 ) -> Floats:
-    means, responses = [], []
+    means, responses, rows_fitted = [], [], fit.posterior.data.rows
     for draw in fit.spread(fit.affordable(None, at_most=500)):
         sizes = np.bincount(fit.labels(draw))
         weights = seating.draw_weights(fit.prior(draw), sizes, rng)
+        if subset := fit.posterior.data.subset:  # which has more than their share of rare clusters
+            weights[: len(sizes)] *= (
+                np.bincount(fit.labels(draw), subset.weights[rows_fitted]) / sizes
+            )
+            weights /= weights.sum()
         wild = np.bincount(fit.labels(draw), outliers) / sizes
         typical = weights.copy()
         typical[np.flatnonzero(wild > max(0.5, wild.min()))] = 0

@@ -4,6 +4,9 @@ If group k's rows were drawn with chance c_k, the subset's density is the table'
 weighted by c_k. Bayes' rule undoes that (Saerens, Latinne & Decaestecker 2002):
 
     P(k | x) = P_subset(k | x) / c_k, up to a constant
+
+A cut may join a rare group to a common one, so k runs over strata: the pieces of one group that
+were drawn with about the same chance.
 """
 
 from dataclasses import dataclass, replace
@@ -29,23 +32,32 @@ _LOW = 0.01  # the share of the rows whose density is low, or twice the outliers
 class Placer:
     """It answers as a fit by EM does, and is small enough to send to every worker."""
 
-    fit: Clustering  # with few draws, and no blending
-    weights: Floats  # (group,): 1 / c_k, with a mean of 1 over the subset's rows
-    blending: Floats
+    fit: Clustering  # with few draws, and strata for groups
+    weights: Floats  # (stratum,): 1 / c_k, with a mean of 1 over the subset's rows
+    blending: Floats  # (stratum, group)
 
     @classmethod
     def of(cls, fit: Clustering, chances: Floats) -> "Placer":
-        # The median, since one common row in a rare group would double its mean weight.
-        own = (chances[fit.labels == k] for k in range(fit.n_clusters))
-        weights = np.array([1 / np.median(each if len(each) else chances) for each in own])
-        weights /= weights[fit.labels[fit.used]].mean()
-        groups, blending = fit.groups, np.eye(fit.n_clusters)
+        groups, chances = fit.groups, chances[fit.used]
+        strata, blending = fit.labels[fit.used], np.eye(fit.n_clusters)
+        if groups is not None:
+            by_piece = _typical(chances, groups.pieces, len(groups.piece_groups))
+            doublings = np.log2(by_piece / chances.min()).round().astype(np.int64)
+            kinds, of_piece = np.unique(
+                [groups.piece_groups, doublings], axis=1, return_inverse=True
+            )
+            strata, blending = np.append(of_piece, -1)[groups.pieces], groups.blending[kinds[0]]
+            groups = replace(groups, piece_groups=of_piece, blending=np.eye(len(blending)))
+        weights = 1 / _typical(chances, strata, len(blending))
+        weights /= np.where(strata < 0, 1 / chances, weights[strata]).mean()
         if fit.posterior is not None:
             post = _thinned(fit.posterior)
-            if groups is not None:
-                groups, blending = replace(groups, fit=post, blending=blending), groups.blending
-            fit = replace(fit, posterior=post, groups=groups)
+            fit = replace(fit, posterior=post, groups=groups and replace(groups, fit=post))
         return cls(fit, weights, blending)
+
+    @property
+    def n_clusters(self) -> int:
+        return self.fit.n_clusters
 
     @chunk_by_chunk
     def predict_proba(self, X: Any, *, new_cluster: bool = False) -> Floats:
@@ -92,6 +104,12 @@ def placer_of(fit: Any) -> Any:
     """Any fit answers for itself, but one that was sampled on a subset."""
     subset = fit.data.subset
     return Placer.of(fit, subset.chances) if subset and isinstance(fit, Clustering) else fit
+
+
+def _typical(chances: Floats, labels: Ints, count: int) -> Floats:
+    """Each label's median, since one common row in a rare group would double its mean weight."""
+    own = (chances[labels == k] for k in range(count))
+    return np.array([np.median(each if len(each) else chances) for each in own])
 
 
 def _thinned(post: Posterior) -> Posterior:

@@ -22,7 +22,7 @@ class ManyRows(Described, HoldsResult):
 
     Attributes
     ----------
-    labels, probabilities, outliers
+    labels, probabilities, outliers, used
         Of every row. For a Dask table they are Dask arrays.
     sizes
         (group,): the number of rows with each label.
@@ -40,6 +40,10 @@ class ManyRows(Described, HoldsResult):
         if name.startswith("_") or name == "result_":
             raise AttributeError(name)
         return getattr(self.result_, name)
+
+    def __dir__(self) -> list[str]:
+        own = dir(self.result_) if "result_" in vars(self) else []
+        return sorted({*super().__dir__(), *(name for name in own if not name.startswith("_"))})
 
     def __repr__(self) -> str:
         if not isinstance(self.result_, Clustering):
@@ -65,6 +69,11 @@ class ManyRows(Described, HoldsResult):
             return self.kept_probabilities
         return self.predict_proba(self._rows("result.predict_proba(X)"))
 
+    @property
+    def used(self) -> Any:
+        """The rows that are not empty."""
+        return self.labels != NO_CLUSTER
+
     def row_labels(self) -> Ints:
         return np.asarray(self.labels)
 
@@ -86,6 +95,8 @@ class ManyRows(Described, HoldsResult):
 
     def cut(self, n_clusters: int, X: Any = None) -> "ManyRows":
         """Exactly so many groups, from the same draws. A loaded result needs its table again."""
+        if not isinstance(self.result_, Clustering):
+            raise ValueError("a fit by EM cannot be cut; fit again with n_components")
         chunks = self._rows("result.cut(k, X)") if X is None else Chunks.of(X)
         if chunks.n_rows != self.subset.n_rows:
             raise ValueError(
@@ -116,7 +127,9 @@ def with_every_row(
     fit = replace(fit, data=replace(fit.data, subset=subset))
     if fit.posterior is not None:
         post = replace(fit.posterior, data=fit.data)
-        fit = replace(fit, posterior=post, groups=fit.groups and replace(fit.groups, fit=post))
+        groups = fit.groups and replace(fit.groups, fit=post)
+        best = fit.best and replace(fit.best, data=fit.data)
+        fit = replace(fit, posterior=post, groups=groups, best=best)
     return assembled(chunks, fit, marks, probabilities, order)
 
 
@@ -130,7 +143,7 @@ def mark_rows(
         else:
             own, shares = zip(*chunks.map(_placed, data, placer), strict=True)
             marks, probabilities = replace(chunks, chunks=own), np.vstack(shares)
-        by_batch = marks.map(_census, len(placer.weights))
+        by_batch = marks.map(_census, placer.n_clusters)
     return marks, probabilities, Census._make(map(sum, zip(*by_batch, strict=True)))
 
 

@@ -87,9 +87,14 @@ def choose_subset(
     simple = Drawn.together(chunks.map(draw, seed, chance))
     if chance >= 1:
         return simple
-    levels = _further_levels(chunks, simple)
+    levels = _further_levels(chunks, simple, with_levels := _with_levels(simple.rows))
     simple = Drawn.together([simple, *levels])
     table, model = simple.fitted(prepare)
+    # Only the model says which numbers stand for levels.
+    if codes := [j for j, own in enumerate(table.given.levels) if own and j not in with_levels]:
+        levels += _further_levels(chunks, simple, codes)
+        simple = Drawn.together([simple, *levels])
+        table, model = simple.fitted(prepare)
     if not table.screen.kept:
         return simple
     pilot = _short_run(table, model, 1, rng, n_jobs)
@@ -185,17 +190,19 @@ def _log_density(clusters: Densities, log_sizes: Floats, rows: Floats) -> Floats
     return np.asarray(logsumexp(terms, axis=1))
 
 
-def _further_levels(chunks: Chunks, simple: Drawn) -> list[Drawn]:
-    """The first row with each level that the sample lacks, so that no row has an unseen one.
-
-    A column of numbers has levels if it looks constant or two-valued.
-    """
-    cells, seen = Cells.of(simple.rows), {}
+def _with_levels(rows: Any) -> list[int]:
+    """Columns of text that repeats, and of numbers that look constant or two-valued."""
+    cells, found = Cells.of(rows), []
     for j in range(len(cells.columns)):
-        values = _column(simple.rows, j).dropna().unique()
         is_numbers = cells.holds_numbers(j) and not cells.declared[j]
-        if len(values) <= (2 if is_numbers else MOST_CATEGORIES):
-            seen[j] = values
+        if _column(rows, j).nunique() <= (2 if is_numbers else MOST_CATEGORIES):
+            found.append(j)
+    return found
+
+
+def _further_levels(chunks: Chunks, simple: Drawn, columns: list[int]) -> list[Drawn]:
+    """The first row with each level that the sample lacks, so that no row has an unseen one."""
+    seen = {j: _column(simple.rows, j).dropna().unique() for j in columns}
     if not seen:
         return []
     found = Drawn.together(chunks.map(_first_of_each, seen))

@@ -134,6 +134,44 @@ def test_an_untidy_frame_is_labelled_saved_and_reported(dask, tmp_path):
     assert "other" in page
 
 
+def test_comparisons_and_used_are_of_every_row(result):
+    truth = table()[1]
+    assert result.used.shape == truth.shape
+    np.testing.assert_array_equal(mm.aligned_labels(result, 2 - truth), 2 - result.labels)
+    whole = mm.partition_distance(result.labels, truth > 0)
+    assert mm.partition_distance(result, truth > 0) == pytest.approx(whole)
+    assert len(mm.aligned_labels(result.best, result)) == len(result.subset.positions)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_rare_group_that_joins_another_keeps_its_own_density(result, count):
+    np.testing.assert_allclose(
+        result.cut(count).score_samples(CENTRES), result.score_samples(CENTRES), atol=0.05
+    )
+
+
+@pytest.mark.slow
+def test_a_rare_line_has_its_own_share_of_a_prediction(dask):
+    rng = np.random.default_rng(5)
+    x, is_rare = rng.uniform(-3, 3, 20_000), rng.random(20_000) < 0.003
+    frame = pd.DataFrame({"x": x, "y": np.where(is_rare, 50, x) + rng.normal(0, 0.5, len(x))})
+    found = mm.cluster(frame, mm.Regression(response="y"), **RUN)
+    assert found.sizes[1] == is_rare.sum()
+    assert mm.predict_response(found, [[0.0]])["mean"][0] == pytest.approx(0.15, abs=0.07)
+    lazy = mm.predict_response(found, dask.dataframe.from_pandas(frame[:9], npartitions=2))
+    assert isinstance(lazy, dask.array.Array)
+    np.testing.assert_allclose(lazy[:, 0], x[:9] + 0.15, atol=0.1)
+
+
+@pytest.mark.slow
+def test_a_rare_numbered_level_is_drawn():
+    X = table()[0]
+    frame = pd.DataFrame({"a": X[:, 0], "shop": np.arange(len(X)) % 5})
+    frame.loc[31_234, "shop"] = 9
+    found = mm.cluster(frame, kinds={"shop": "category"}, **RUN)
+    assert 31_234 in found.subset.positions
+
+
 def test_cut_relabels_every_row(result, tmp_path):
     fewer = result.cut(2)
     assert fewer.sizes.sum() == 40_000

@@ -14,10 +14,9 @@ from typing import Any
 import numpy as np
 
 from mapmix.analysis.partitions.draws import Draws, as_draws, cluster_numbers, rows_by_cluster
-from mapmix.analysis.rows import on_all_rows, on_used_rows
+from mapmix.analysis.rows import on_shared_rows, on_used_rows
 from mapmix.arrays import Floats, Ints
-from mapmix.data.labels import NO_CLUSTER, as_labels
-from mapmix.inference.results import data_of
+from mapmix.data.labels import as_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +52,8 @@ def partition_distance(a: Any, b: Any, loss: str = "vi") -> float:
     >>> partition_distance([0, 0, 1, 1], [0, 0, 0, 0], loss="binder")
     0.5
     """
-    source = _with_fewest_rows(a, b)
-    first = as_labels(on_used_rows(source, a))
-    second = as_labels(on_used_rows(source, b), len(first))
+    first, second, _ = on_shared_rows(a, b)
+    first, second = as_labels(first), as_labels(second, len(first))
     if len(first) == 0:
         raise ValueError("the partitions have no rows")
     measure = Loss.named(loss, len(first))
@@ -85,9 +83,9 @@ def aligned_labels(estimate: Any, reference: Any) -> Ints:
     """
     from scipy.optimize import linear_sum_assignment
 
-    source = _with_fewest_rows(estimate, reference)
-    names, theirs = cluster_numbers(on_used_rows(source, reference))
-    ours = as_labels(on_used_rows(source, estimate), len(theirs))
+    ours, theirs, spread = on_shared_rows(estimate, reference)
+    names, theirs = cluster_numbers(theirs)
+    ours = as_labels(ours, len(theirs))
     shared = np.zeros((ours.max() + 1, len(names)))
     np.add.at(shared, (ours, theirs), 1)
     numbers = np.full(len(shared), -1)
@@ -96,9 +94,4 @@ def aligned_labels(estimate: Any, reference: Any) -> Ints:
     by_size = np.argsort(-shared.sum(axis=1), kind="stable")
     single = by_size[numbers[by_size] < 0]
     numbers[single] = len(names) + np.arange(len(single))
-    return on_all_rows(source, numbers[ours], NO_CLUSTER)
-
-
-def _with_fewest_rows(a: Any, b: Any) -> Any:
-    """Two clusterings are compared on the rows that have a cluster in both."""
-    return min(a, b, key=lambda each: len(data.values) if (data := data_of(each)) else np.inf)
+    return spread(numbers[ours])
