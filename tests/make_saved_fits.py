@@ -11,10 +11,13 @@ import numpy as np
 import pandas as pd
 
 import mapmix as mm
+from mapmix.data.chunks import Chunks
+from mapmix.storage.description import Describer
 from mapmix.storage.netcdf import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved_fits"
 ROWS = pd.DataFrame({"höhe/m": [0.1, -0.4, 0.6, -0.9, 0.3, 1.1, -0.2, 10.2, 9.5, 10.9, 9.9, 10.5]})
+PLAIN = "plain_"  # starts the names of summaries and models
 REALS = ["a", "b", "c"]
 
 
@@ -46,6 +49,12 @@ def inputs(name, seed=0):
         return untidy(frame)[REALS].drop(index=11)
     if name in ("groups", "em_groups", "weighted", "em_noise", "guided", "regression"):
         return frame[REALS]
+    if name == "dummies":
+        return frame[["a", "b", "channel"]]
+    if name.startswith("many_rows"):
+        rng, n_rows = np.random.default_rng(seed), 40 if seed else 3000
+        rare = np.arange(n_rows) % 125 == 0
+        return pd.DataFrame(rng.normal(size=(n_rows, 2)) + 9 * rare[:, None], columns=["a", "b"])
     if name == "treated":
         return frame.assign(spend=np.exp(frame.a), debt=frame.b.clip(lower=0) ** 2).drop(
             columns="a"
@@ -97,11 +106,43 @@ def results_since_format_two():
         "guided": mm.cluster(X, known=known, together=X.index // 2, **run),
         "regression": mm.cluster(X, mm.Regression(response="c"), **run),
         "evidence": mm.log_evidence(ROWS, mm.Normal(5, 25, 0.5), particles=50, seed=1),
+        "given": mm.BlockGaussianMixture.from_parameters([0.6, 0.4], [[0], [10]], [[1]], [*ROWS]),
+        "dummies": mm.cluster(inputs("dummies"), mm.Regression(response="b"), **run),
+        "many_rows": mm.cluster(inputs("many_rows"), subset=1000, **run | {"draws": 5}),
+        "many_rows_em": mm.fit_block_mixture(Chunks.of(inputs("many_rows_em")), n_components=2),
     }
+
+
+def summaries_and_models():
+    """What can be saved though it says nothing of new rows."""
+    result = mm.cluster(ROWS, draws=20, tune=10, chains=2, seed=1)
+    stated = mm.Normal(5, 25, 0.5)
+    families = {"a": mm.BernoulliBeta(), "b": mm.ExponentialGamma(), "c": mm.DiagonalNormal()}
+    made = {
+        "clusters": mm.cluster_summary(result),
+        "comparison": mm.compare_estimates(result),
+        "credible_ball": mm.credible_ball(result, result),
+        "density": mm.predictive_density(result, ROWS),
+        "diagnosis": mm.diagnose(result),
+        "em_model": mm.fit_block_mixture(ROWS, 2).model,
+        "exact": mm.exact_posterior(ROWS[5:9], mm.Mixture(stated, mm.FiniteDirichlet(2))),
+        "family_check": mm.check_family(stated, ROWS),
+        "interleaved": mm.separability(ROWS, np.arange(12) % 2, mm.Mixture(stated)),
+        "model": mm.Mixture(mm.Product(families), mm.CRP(mm.Gamma(1, 1))),
+        "other_model": mm.Mixture(mm.NormalInverseGamma(), mm.PitmanYor(1, 0.25)),
+        "point_estimate": mm.point_estimate(result),
+        "profile": result.profile(),
+        "separability": result.separability,
+        "simulation": mm.posterior_predictive(result, seed=1),
+    }
+    return {f"{PLAIN}{name}": each for name, each in made.items()}
 
 
 def prediction(name, result):
     """Numbers that depend on the whole result, and on no random draw."""
+    if name.startswith(PLAIN):
+        (describer := Describer()).describe(result)
+        return np.array([np.nansum(each) for each in describer.arrays.values()], float)
     new = inputs(name, seed=1).dropna()
     if isinstance(result, mm.Evidence):
         return np.array([result.estimate, result.standard_error])
@@ -116,6 +157,7 @@ def prediction(name, result):
 
 if __name__ == "__main__":
     folder, made = FOLDER / f"version_{FORMAT_VERSION}", results() | results_since_format_two()
+    made |= summaries_and_models()
     folder.mkdir(parents=True, exist_ok=True)
     for name, result in made.items():
         if not (folder / f"{name}.nc").exists():

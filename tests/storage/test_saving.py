@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+import re
 from pathlib import Path
 
 import h5netcdf
@@ -12,7 +13,7 @@ import xarray as xr
 from make_saved_fits import FOLDER, ROWS, prediction, results
 
 import mapmix as mm
-from mapmix.storage import netcdf
+from mapmix.storage import netcdf, registry
 
 NAMES = ("posterior", "map", "certificate", "clustering", "em")
 
@@ -69,6 +70,15 @@ def test_version_one_files_still_load(name):
 def test_released_files_predict_as_they_did(file):
     said = json.loads(file.with_name("predictions.json").read_text())[file.stem]
     np.testing.assert_allclose(prediction(file.stem, mm.load(file)), said, rtol=1e-9, atol=1e-12)
+
+
+def test_every_class_that_can_be_saved_is_in_some_file():
+    files = FOLDER.glob("*/*.nc")
+    said = "".join(netcdf.read_attributes(file)["description"] for file in files)
+    names = (name for name in (*dir(mm), *registry._PARTS) if name[0].isupper())
+    bases = {"Component", "ExponentialFamily"}
+    saved = {x for x in names if not issubclass(registry.class_named(x), Warning)} - bases
+    assert saved - set(re.findall(r'"class": ?"(\w+)"', said)) == set()
 
 
 def test_reports_of_format_one_get_their_names_back():
