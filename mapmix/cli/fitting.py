@@ -47,7 +47,7 @@ from mapmix.report.page import render_report
 from mapmix.report.summary import summary
 from mapmix.storage.netcdf import as_netcdf
 from mapmix.tables.reading import Sheet
-from mapmix.tables.selection import Selection
+from mapmix.tables.selection import Selection, notes_on_spelling
 
 LABELS, FIT, REPORT = "labels.csv", "fit.nc", "report.html"
 COMPARISON = "comparison.csv"
@@ -138,6 +138,10 @@ def _fit(
         method, wanted, unwanted = with_roles(method, sheet, columns, [*exclude, *roles])
         table, selection = table_for(method.read_as, sheet, wanted, unwanted, method.kind)
         selection.carried.update({x: why for x, why in roles.items() if x not in selection.used})
+        if "known" in by_row:
+            selection = selection._replace(
+                notes=(*selection.notes, *notes_on_spelling(by_row["known"]))
+            )
         used, n_rows = selection.used, folder.n_rows if folder else len(sheet.lines)
         with progress_bar(f"Fitting {counted(n_rows, 'row')} of {counted(len(used), 'column')}"):
             if folder is None:

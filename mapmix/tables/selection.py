@@ -13,6 +13,7 @@ import pandas as pd
 
 from mapmix.data.treatments.identifiers import is_identifier
 from mapmix.tables.columns import Column
+from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Sheet, read_sheet
 
 CLASS = re.compile(r"(?i)(true[\W_])?(labels?|class|cluster|group|target|category|species|type)")
@@ -85,7 +86,23 @@ def choose_columns(
         for name in used
         if (unit := sheet.columns[name].reading.unit) and not sheet.columns[name].is_text
     ]
+    notes += [note for name in used for note in notes_on_spelling(sheet.columns[name])]
     return Selection(used, carried, tuple(notes))
+
+
+def notes_on_spelling(column: Column) -> list[str]:
+    """Levels that may be one. They are kept apart, since "aa" and "Aa" are two genotypes."""
+    first: dict[str, str] = {}
+    for cell in dict.fromkeys(column.cells) if column.is_text else ():
+        word = unicodedata.normalize("NFC", cell.strip())
+        if (
+            not is_missing(word)
+            and (twin := first.setdefault(fold(word).rstrip("."), word)) != word
+        ):
+            return [
+                f"Column {column.name!r} has both {twin!r} and {word!r}, which were kept apart."
+            ]
+    return []
 
 
 def find_column(name: str, known: Collection[str]) -> str:

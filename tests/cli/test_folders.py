@@ -188,6 +188,14 @@ def test_a_long_file_is_labelled_from_a_subset(monkeypatch):
     assert "map_cluster" in pd.read_csv("mapmix-results/labels.csv")
 
 
+@pytest.mark.parametrize("role", ["", "--known side"])
+def test_levels_that_differ_only_in_spelling_are_noted(role):
+    sides = np.where(TRUTH, "left", "right")
+    FRAME.assign(side=["RIGHT.", *sides[1:]]).to_csv("data.csv", index=False)
+    said = run(f"fit data.csv --draws 5 --chains 1 --no-report {role}")
+    assert "'side' has both 'RIGHT.' and 'right'" in said
+
+
 def test_rows_of_totals_keep_their_places_with_no_cluster():
     totals = pd.DataFrame([{"a": FRAME.a[:100].sum(), "b": FRAME.b[:100].sum()}])
     frame = pd.concat([FRAME[["a", "b"]][:100], totals, FRAME[["a", "b"]][100:]]).round(3)
