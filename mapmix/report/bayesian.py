@@ -146,7 +146,10 @@ def _chains(account: Account, post: Posterior) -> Section:
     forms = (",.5g", ",.3g", ".3f", ",.0f")
     rows = [
         [name.replace("n_clusters", "clusters").replace("_", " ")]
-        + ["" if np.isnan(x) else f"{x:{form}}" for x, form in zip(values, forms, strict=True)]
+        + [
+            "" if np.isnan(x) else f"{x:{form if abs(x) < 999 else ',.0f'}}"
+            for x, form in zip(values, forms, strict=True)
+        ]
         for name, values in numbers.iterrows()
     ]
     return Section(

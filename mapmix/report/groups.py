@@ -8,7 +8,12 @@ import pandas as pd
 
 from mapmix.analysis import plots
 from mapmix.analysis.groups.result import Groups, find_groups
-from mapmix.analysis.profiles.wording import estimate_and_interval, item_name, percent
+from mapmix.analysis.profiles.wording import (
+    estimate_and_interval,
+    item_name,
+    percent,
+    share_of_rows,
+)
 from mapmix.data.subset import SURE
 from mapmix.data.table import Table
 from mapmix.data.treatments.kinds import MOST_RATINGS
@@ -44,7 +49,7 @@ def opening(account: Account) -> list[Part]:
         rows.append(
             [
                 _name(noun, k, f"class {account.classes[k]}" if k in account.classes else ""),
-                Cell(f"{size.rows:,}", percent(size.share)),
+                Cell(f"{size.rows:,}", share_of_rows(size.share)),
                 Cell(traits, also and f"Also, in columns not used: {also}."),
                 percent(min(size.certainty, 0.99)) + "+" * (size.certainty > 0.995)
                 if size.rows

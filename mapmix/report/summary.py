@@ -1,6 +1,6 @@
 """The report in a dozen lines, in the same order."""
 
-from mapmix.analysis.profiles.wording import percent
+from mapmix.analysis.profiles.wording import share_of_rows
 from mapmix.data.subset import SURE
 from mapmix.report.account import Account
 from mapmix.report.content import counted, listed
@@ -15,7 +15,7 @@ def summary(account: Account) -> dict[str, str]:
     shown = len(sizes) if len(sizes) <= _MOST_GROUPS else _MOST_GROUPS - 1
     for k, size in enumerate(sizes[:shown].itertuples()):
         traits = "; ".join(account.traits(k, 2))
-        text = f"{counted(size.rows, 'row')} ({percent(size.share)})"
+        text = f"{counted(size.rows, 'row')} ({share_of_rows(size.share)})"
         text = f"class {account.classes[k]}, {text}" if k in account.classes else text
         facts[f"{noun.capitalize()} {k}"] = f"{text}: {traits}" if traits else text
     if len(rest := sizes.rows[shown:]):

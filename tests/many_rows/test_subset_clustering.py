@@ -172,6 +172,11 @@ def test_a_rare_numbered_level_is_drawn():
     assert 31_234 in found.subset.positions
 
 
+def test_the_tree_counts_the_whole_tables_rows(result):
+    names = [each.get_text() for each in mm.plots.tree(result, further=0).get_yticklabels()]
+    assert sorted(names) == [f"group {k} ({size:,})" for k, size in enumerate(result.sizes)]
+
+
 def test_cut_relabels_every_row(result, tmp_path):
     fewer = result.cut(2)
     assert fewer.sizes.sum() == 40_000

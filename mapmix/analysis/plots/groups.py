@@ -74,6 +74,10 @@ def _name(groups: Groups, pieces: Bools) -> str:
     own = np.unique(owners[rows]).tolist()
     if len(own) > 1:
         return f"groups {', '.join(map(str, own))}" if len(own) <= 4 else f"{len(own)} groups"
-    if (~rows & (owners == own[0]) & (groups.pieces >= 0)).any():
-        return f"part of group {own[0]} ({rows.sum():,})"
-    return f"group {own[0]} ({np.sum(groups.labels == own[0]):,})"
+    is_part = (~rows & (owners == own[0]) & (groups.pieces >= 0)).any()
+    counted = rows if is_part else groups.labels == own[0]
+    size = counted.sum()
+    if subset := groups.data.subset:  # Each of its rows stands for several.
+        weights = subset.weights[groups.data.rows] if is_part else subset.weights
+        size = round(weights[counted].sum() * subset.n_rows / len(subset.weights))
+    return f"{'part of ' * bool(is_part)}group {own[0]} ({size:,})"

@@ -12,7 +12,7 @@ from mapmix.analysis.plots import style
 from mapmix.analysis.plots.rows import LONGEST_LEGEND, cluster_key
 from mapmix.analysis.profiles import profile as profiles
 from mapmix.analysis.profiles.variables import SHARE
-from mapmix.analysis.profiles.wording import item_name, percent
+from mapmix.analysis.profiles.wording import item_name, share_of_rows
 
 _MOST_COLUMNS, _MOST_ITEMS = 30, 40
 _LONGEST_NAME = 32
@@ -45,7 +45,7 @@ def profile(result: Any, frame: Any = None, *, ax: Any = None) -> Any:
     shares = found.sizes.share[:n_groups]
     n_lines = -(-n_groups // 4)
     axes[0].legend(
-        handles=cluster_key([f"{k} ({percent(share)})" for k, share in shares.items()]),
+        handles=cluster_key([f"{k} ({share_of_rows(share)})" for k, share in shares.items()]),
         loc="lower center", bbox_to_anchor=(0.5, 1), ncols=-(-n_groups // n_lines),
         frameon=False, fontsize="small", columnspacing=0.6, handletextpad=0,
     )  # fmt: skip

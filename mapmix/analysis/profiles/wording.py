@@ -43,6 +43,16 @@ def number(line: Any, value: float) -> str:
     return "0" if value == 0 else f"{value:z,.{decimals}f}"
 
 
+def share_of_rows(share: float) -> str:
+    """A group's share, which is counted, so however near to none or all it is never either.
+
+    >>> [share_of_rows(share) for share in (0.0003, 0.004, 0.5, 0.9968, 1.0)]
+    ['0.03%', '0.4%', '50%', '99.7%', '100%']
+    """
+    gap = min(share, 1 - share)
+    return f"{share:.{max(0, -2 - int(np.floor(np.log10(gap)))) if gap > 1e-9 else 0}%}"
+
+
 def percent(share: float) -> str:
     """Rounding never turns some into none."""
     return f"{share:.1%}" if 0.0005 <= share < 0.01 else f"{share:.0%}"
