@@ -28,7 +28,7 @@ class ColumnScreen:
     def notes(self, names: tuple[str, ...]) -> tuple[str, ...]:
         """A sentence for each column set aside."""
         reasons = dict.fromkeys(self.constant, "it does not vary")
-        reasons |= dict.fromkeys(self.dependent, "it is an exact function of other columns")
+        reasons |= dict.fromkeys(self.dependent, "it follows from other columns")
         return tuple(f"Column {names[j]!r} was set aside: {reasons[j]}." for j in sorted(reasons))
 
 

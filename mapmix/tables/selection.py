@@ -11,13 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mapmix.data.treatments.identifiers import is_identifier
+from mapmix.data.treatments.identifiers import is_date, is_identifier
 from mapmix.tables.columns import Column
 from mapmix.tables.numbers import is_missing
 from mapmix.tables.reading import Sheet, read_sheet
 
 CLASS = re.compile(r"(?i)(true[\W_])?(labels?|class|cluster|group|target|category|species|type)")
-_DATE = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)([\W_].*)?")
 _EARLIER_RESULT = re.compile(
     r"(input_)*(p_cluster_\d+|p_new_cluster|(map|best_visited|vi)_cluster|cluster_probability)"
 )
@@ -131,7 +130,7 @@ def _why_not_a_measurement(column: Column) -> str | None:
         return "text" if column.is_text else None if unreadable.any() else "empty"
     if _EARLIER_RESULT.fullmatch(name):
         return "earlier result"
-    if _DATE.fullmatch(name) and values.min() > 20_000:  # a serial number or an epoch time
+    if is_date(name, values):
         return "date"
     if unit or (values != np.round(values)).any():
         return None

@@ -52,5 +52,5 @@ def test_notes_name_empty_and_copied_columns():
     X = np.array([[1, np.nan, 2], [2, np.nan, 4], [4, np.nan, 8]])
     assert screen_columns(X).notes(("a", "b", "c")) == (
         "Column 'b' was set aside: it does not vary.",
-        "Column 'c' was set aside: it is an exact function of other columns.",
+        "Column 'c' was set aside: it follows from other columns.",
     )

@@ -210,7 +210,7 @@ def test_a_kind_that_cannot_be_is_refused(kinds, message):
 
 
 def test_a_stray_word_among_numbers_is_pointed_out():
-    with pytest.raises(ValueError, match="row 3, column 'x' holds 'n/a'"):
+    with pytest.raises(ValueError, match=r"row 3, column 'x' holds 'n/a'.*another kind"):
         mm.cluster(pd.DataFrame({"x": [1.5, 2.5, 0.5, "n/a", 1.0]}))
 
 
@@ -237,4 +237,71 @@ def test_categories_stay_if_they_agree_by_chance_or_their_agreement_is_all_there
 
     assert "dependent" not in kinds(frame[["sex", "title"]])
     assert "dependent" not in kinds(frame.head(10))
-    assert "dependent" not in kinds(frame.assign(title=frame.title.where(frame.index > 0)))
+    assert "dependent" not in kinds(frame.assign(title=frame.title.where(frame.index > 200)))
+    assert "dependent" not in kinds(frame.assign(sex=frame.sex.where(frame.index > 40, "f")))
+
+
+def test_a_few_gaps_and_slips_do_not_hide_that_a_category_is_implied():
+    frame, older = people(np.random.default_rng(0))
+    frame.loc[:20, "title"], frame.loc[50:53, "sex"] = None, "f"
+    result = mm.cluster(frame, draws=60, seed=0, progress=False)
+    assert result.kinds["sex"] == "dependent"
+    assert adjusted_rand_score(older, result.labels) == 1
+
+
+BANDS = {
+    "words": lambda x: pd.cut(x, [0, 35, 45, 60, 200]).astype(str),
+    "ordered": lambda x: pd.cut(x, [0, 35, 45, 60, 200]),
+    "codes": lambda x: np.digitize(x, [35, 45, 60]),
+    "flag": lambda x: x > 60,
+}
+
+
+@pytest.mark.parametrize("digits", [1, 8])
+@pytest.mark.parametrize("name", BANDS)
+def test_bands_cut_from_a_number_do_not_divide_one_population(name, digits):
+    rng = np.random.default_rng(0)
+    age = rng.normal(48, 10, 300)
+    frame = pd.DataFrame({"band": BANDS[name](age), "age": age.round(digits)})
+    frame = frame.assign(age=frame.age.mask(frame.index < 9), height=rng.normal(size=300))
+    result = mm.cluster(frame, draws=60, seed=0, progress=False)
+    assert (result.kinds["band"], result.n_clusters) == ("dependent", 1)
+    assert not result.predict(frame).any()
+
+
+def test_a_flag_for_a_pile_and_a_name_for_a_price_say_nothing_new():
+    frame = mixed()[["measurement", "pile", "category"]].assign(
+        bought=lambda own: own["pile"] > 0,
+        fee=lambda own: own["category"].map({"north": 9.5, "south": 19.5, "east": 39.5}),
+    )
+    assert chosen(frame).names == ("measurement", "pile", "fee")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_category_stays_if_a_clear_gap_parts_its_levels(seed):
+    frame, older = people(np.random.default_rng(seed))
+    assert chosen(frame.assign(retired=older)).kinds["retired"] == "yes/no"
+
+
+def test_a_rare_level_that_lies_in_a_pile_is_no_band():
+    frame = mixed()[["pile"]].assign(rare=lambda own: (own["pile"] == 0) & (own.index < 20))
+    assert chosen(frame).kinds["rare"] == "yes/no"
+
+
+def test_an_implied_column_stays_if_it_is_named():
+    frame = people(np.random.default_rng(0))[0].assign(tall=lambda own: own.height > 0)
+    kinds = {"sex": "yes/no", "tall": "yes/no"}
+    assert chosen(frame).screen.dependent == (2, 4)
+    assert chosen(frame, kinds).screen.dependent == ()
+
+
+def test_a_few_codes_that_include_a_word_are_a_category():
+    frame = mixed()[["measurement"]].assign(children=np.resize(["0", "1", "2", "3+"], N))
+    assert chosen(frame).modelled[1].levels == ("0", "1", "2", "3+")
+
+
+def test_times_and_serial_numbers_are_known_by_name_and_size():
+    steps = np.random.default_rng(0).integers(1, 90, N)
+    frame = pd.DataFrame({"time": steps, "InvoiceNo": steps.cumsum(), "OrderDate": 45_000 + steps})
+    frame = frame.assign(created_at=1.7e9 + steps.cumsum(), ts=1.7e12 + steps, sales=1.7e9 + steps)
+    assert chosen(frame).unused == {1: "identifier", 2: "date", 3: "date", 4: "date"}

@@ -12,11 +12,11 @@ from mapmix.data.levels import as_number, is_text
 from mapmix.data.positions import position_of
 from mapmix.data.reading import Cells, as_frame, as_table
 from mapmix.data.screening import ColumnScreen, screen_columns
-from mapmix.data.table import Table, check_width
+from mapmix.data.table import CellError, Table, check_width
 from mapmix.data.treatments import kinds as kind
 from mapmix.data.treatments.dummies import find_dummies, name_and_levels
-from mapmix.data.treatments.identifiers import IDENTIFIER, is_identifier
-from mapmix.data.treatments.implied import implied_categories
+from mapmix.data.treatments.identifiers import IDENTIFIER, is_date, is_identifier
+from mapmix.data.treatments.implied import banded_columns, implied_categories
 from mapmix.data.treatments.plan import Treatment, Treatments
 from mapmix.data.treatments.together import treat_columns
 
@@ -32,6 +32,7 @@ class ReadColumns(NamedTuple):
     table: Table  # NaN in the columns that are not used
     stated: dict[int, str | None]  # each used column's kind, if the user or its type says
     unused: dict[int, str]
+    insisted: frozenset[int]  # the columns that the user singled out in ``kinds``
 
     @property
     def free_numbers(self) -> list[int]:
@@ -52,7 +53,8 @@ def read_columns(X: Any, kinds: Kinds = None) -> ReadColumns:
     if not (used := [j for j in stated if j not in unused]):
         reasons = ", ".join(f"{cells.columns[j]!r} ({why})" for j, why in list(unused.items())[:20])
         raise ValueError(f"no column is left to cluster on: {reasons}. See kinds=")
-    return ReadColumns(_read(cells, used, stated), {j: stated[j] for j in used}, unused)
+    insisted = frozenset(() if isinstance(kinds, str) else asked)
+    return ReadColumns(_read(cells, used, stated), {j: stated[j] for j in used}, unused, insisted)
 
 
 def choose_treatments(read: ReadColumns) -> Treatments:
@@ -60,7 +62,7 @@ def choose_treatments(read: ReadColumns) -> Treatments:
     >>> choose_treatments(read_columns([[1.2, "a"], [3.4, "b"], [2.2, "a"], [0.7, "b"]]))
     Treatments({'x0': 'measurement', 'x1': 'yes/no'})
     """
-    (table, stated, unused), used = read, list(read.stated)
+    (table, stated, unused, insisted), used = read, list(read.stated)
     check_width(len(used))
     modelled, taken = {}, set(table.columns)
     for own in find_dummies(table, [j for j in used if stated[j] is None]):
@@ -72,11 +74,20 @@ def choose_treatments(read: ReadColumns) -> Treatments:
     if varied := screen.kept:
         found = treat_columns(table.select(varied), [stated[j] for j in varied])
         modelled |= {j: replace(each, sources=(j,)) for j, each in zip(varied, found, strict=True)}
-    categories = [j for j, each in modelled.items() if each.is_category and j in single]
-    implied = implied_categories(table.values, categories, len(modelled))
+    implied = _implied(table, modelled, insisted)
     kept, dependent = sorted(modelled.keys() - implied), sorted([*screen.dependent, *implied])
     screen = replace(screen, kept=tuple(kept), dependent=tuple(dependent))
     return Treatments(table.columns, tuple(modelled[j] for j in screen.kept), screen, unused)
+
+
+def _implied(table: Table, modelled: dict[int, Treatment], insisted: frozenset[int]) -> set[int]:
+    """The categories and ratings that say again what another column says."""
+    single = {j: each for j, each in sorted(modelled.items()) if len(each.sources) == 1}
+    numbers = [j for j, each in single.items() if not each.is_category]
+    coarse = [j for j, each in single.items() if each.is_category or each.kind == kind.ORDINAL]
+    bands = banded_columns(table.values, [j for j in coarse if j not in insisted], numbers)
+    categories = [j for j, each in single.items() if each.is_category and j not in bands]
+    return {*bands, *implied_categories(table.values, categories, len(modelled))} - insisted
 
 
 def kinds_by_position(kinds: Kinds, columns: tuple[str, ...]) -> dict[int, str]:
@@ -102,6 +113,8 @@ def kind_by_type(cells: Cells, j: int, dtype: Any) -> str | None:
             return None
         values = cells.select([j], (name,)).coded({}).values
         values = values[np.isfinite(values)]
+        if len(values) and is_date(name, values):
+            return "date"
         return "identifier" if len(values) and is_identifier(name, values) else None
     if getattr(dtype, "ordered", False):
         return kind.ORDINAL
@@ -109,7 +122,9 @@ def kind_by_type(cells: Cells, j: int, dtype: Any) -> str | None:
         return "date"
     counts = Counter(pd.Series(column).dropna().astype(str))
     n_numbers = sum(count for cell, count in counts.items() if as_number(cell) is not None)
-    if not cells.declared[j] and 2 * n_numbers > counts.total():
+    # A few codes may well include a word, as "0", "1", "2" and "3+" do.
+    are_codes = len(counts) <= min(kind.MOST_RATINGS + 1, counts.total() / kind.ROWS_A_LEVEL)
+    if not (cells.declared[j] or are_codes) and 2 * n_numbers > counts.total():
         return None  # Numbers with a stray word, which reading them will point out.
     return kind_of_text("" if dtype is None else name, counts)
 
@@ -129,7 +144,12 @@ def _read(cells: Cells, used: list[int], stated: dict[int, str | None]) -> Table
     in_words = {j for j in used if stated[j] == kind.ORDINAL and is_text(cells.declared[j])}
     coded = {i: () for i, j in enumerate(used) if stated[j] in _CATEGORIES or j in in_words}
     names = tuple(cells.columns[j] for j in used)
-    table = as_table(cells.select(used, names).coded(dict(coded)), allow_missing=True)
+    try:
+        table = cells.select(used, names).coded(dict(coded))
+    except CellError as error:
+        advice = f"{error.reason}. Make it a missing value, or give the column another kind"
+        raise CellError(error.row, error.column, error.value, advice) from None
+    table = as_table(table, allow_missing=True)
     if np.isnan(table.values).all():
         raise ValueError("every cell is missing (NaN), so there is nothing to cluster")
     return Table.blank(len(table.values), cells.columns).with_columns(used, table)

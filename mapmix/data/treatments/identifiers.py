@@ -1,4 +1,4 @@
-"""Whole numbers that name rows and do not measure them."""
+"""Numbers that name or date rows and do not measure them."""
 
 import re
 
@@ -12,7 +12,13 @@ IDENTIFIER = re.compile(
     r"|subject|patient|participant)|.*[a-z](ID|Id)"
 )
 # These may also name a count or a score, so they identify rows only if no value repeats.
-_SERIAL = re.compile(r"(?i)(.*[\W_])?(no|nr|num|number|index|idx)\.?|sample|case|record|obs|serial")
+_SERIAL = re.compile(
+    r"(?i:(.*[\W_])?(no|nr|num|number|index|idx)\.?|sample|case|record|obs|serial)"
+    r"|.*[a-z](No|Nr|Num|Number)"
+)
+_DATE = re.compile(r"(?i:(.*[\W_])?(date|datetime|timestamp)([\W_].*)?)|.*[a-z](Date|Timestamp)")
+_TIME = re.compile(r"(?i)t|ts|epoch|(.*[\W_])?time([\W_].*)?|.*_(at|ts)")
+_EPOCHS = 10.0 ** np.array([9, 12, 15, 18])  # 2001, in seconds and on down to nanoseconds
 _LEAST_RUN = 10  # numbers in a pattern that chance would not explain
 
 
@@ -22,6 +28,14 @@ def is_identifier(name: str, values: Floats) -> bool:
         return False
     is_serial = _SERIAL.fullmatch(name) and len(np.unique(values)) == len(values)
     return bool(is_serial or IDENTIFIER.fullmatch(name)) or _are_codes(values)
+
+
+def is_date(name: str, values: Floats) -> bool:
+    """A spreadsheet's serial number or an epoch time. Under a vaguer name, only the second."""
+    if _DATE.fullmatch(name):
+        return bool(values.min() > 20_000)
+    is_epoch = (values.min() > _EPOCHS) & (values.max() < 3 * _EPOCHS)
+    return bool(_TIME.fullmatch(name) and is_epoch.any())
 
 
 def numbers_the_rows(sample: Floats, n_rows: int) -> bool:
