@@ -41,7 +41,9 @@ def table_and_chosen_model(
     treatments = choose_treatments(read)
     table = prepare_table(X, treatments=treatments, **options)
     # A model of plain measurements is an ordinary one, and suits any table of that width.
-    is_ordinary = treatments.are_plain and not (treatments.levels or treatments.unused)
+    is_ordinary = treatments.are_plain and not (
+        treatments.levels or treatments.unused or treatments.have_codes
+    )
     model = Mixture(_family(treatments), prior, None if is_ordinary else treatments)
     return table, model.for_table(table.with_all_rows())
 

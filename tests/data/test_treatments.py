@@ -305,3 +305,43 @@ def test_times_and_serial_numbers_are_known_by_name_and_size():
     frame = pd.DataFrame({"time": steps, "InvoiceNo": steps.cumsum(), "OrderDate": 45_000 + steps})
     frame = frame.assign(created_at=1.7e9 + steps.cumsum(), ts=1.7e12 + steps, sales=1.7e9 + steps)
     assert chosen(frame).unused == {1: "identifier", 2: "date", 3: "date", 4: "date"}
+
+
+def test_codes_for_no_answer_make_no_groups(tmp_path):
+    rng = np.random.default_rng(0)
+    keen = rng.random(300) < 0.5
+    answers = np.digitize(
+        rng.normal(2.5 * keen[:, None] - 1.25, 1, (300, 6)), [-1.5, -0.5, 0.5, 1.5]
+    )
+    frame = pd.DataFrame(answers + 1.0, columns=list("abcdef")).assign(g=rng.integers(1, 3, 300))
+    skipped = rng.random(frame.shape) < 0.03
+    skipped[:, 1] = frame.index == 0  # Once is enough, since another column has the same code.
+    coded = frame.mask(skipped, np.tile([99, 99, 9, -9, 98, 999, 9], (300, 1)))
+    result, expected = (
+        mm.cluster(each, draws=60, seed=0, progress=False) for each in (coded, frame.mask(skipped))
+    )
+    assert result.kinds == expected.kinds
+    assert adjusted_rand_score(keen, result.labels) > 0.9
+    assert any("a (99), b (99), c (9), d (-9)" in note for note in result.notes)
+    mm.save(result, tmp_path / "fit")
+    for fit in result, mm.load(tmp_path / "fit"):
+        np.testing.assert_allclose(fit.predict_proba(coded), expected.probabilities)
+    assert not chosen(coded, "measurement").have_codes
+
+
+@pytest.mark.parametrize(
+    ("values", "extra", "codes"),
+    [
+        (range(80, 180), [-999, -999], (-999,)),
+        (range(18, 90), [-9, -9, 999], (-9, 999)),
+        (range(80, 180), [999], ()),  # an outlier
+        (range(18, 90), [99, 99], ()),
+        (range(8), [9, 9], ()),
+        (range(-5, 6), [-9, -9], ()),
+        ([9, 19, 29], [99] * 9, ()),
+        ([1, 2, 3], [99] * 100, ()),
+        (range(1, 6), [96, 97, 98, 99, 99, 100], ()),
+    ],
+)
+def test_nines_are_codes_only_if_nothing_leads_up_to_them(values, extra, codes):
+    assert chosen(np.append(np.resize(values, 100), extra)).modelled[0].codes == codes

@@ -17,6 +17,7 @@ from mapmix.data.treatments import kinds as kind
 from mapmix.data.treatments.dummies import find_dummies, name_and_levels
 from mapmix.data.treatments.identifiers import IDENTIFIER, is_date, is_identifier
 from mapmix.data.treatments.implied import banded_columns, implied_categories
+from mapmix.data.treatments.missing_codes import missing_codes, without_codes
 from mapmix.data.treatments.plan import Treatment, Treatments
 from mapmix.data.treatments.together import treat_columns
 
@@ -64,8 +65,10 @@ def choose_treatments(read: ReadColumns) -> Treatments:
     """
     (table, stated, unused, insisted), used = read, list(read.stated)
     check_width(len(used))
+    codes = missing_codes(table.values, [j for j in used if stated[j] is None])
+    table = _without_codes(table, codes)
     modelled, taken = {}, set(table.columns)
-    for own in find_dummies(table, [j for j in used if stated[j] is None]):
+    for own in find_dummies(table, [j for j in codes if not codes[j]]):
         name, levels = name_and_levels(table.select(own))
         name = " to ".join(table.select([own[0], own[-1]]).columns) if name in taken else name
         modelled[own[0]], taken = Treatment(name, kind.CATEGORY, own, levels), taken | {name}
@@ -73,11 +76,19 @@ def choose_treatments(read: ReadColumns) -> Treatments:
     screen = _screen(table, single, {j for j in single if stated[j] in _CATEGORIES})
     if varied := screen.kept:
         found = treat_columns(table.select(varied), [stated[j] for j in varied])
-        modelled |= {j: replace(each, sources=(j,)) for j, each in zip(varied, found, strict=True)}
+        for j, each in zip(varied, found, strict=True):
+            modelled[j] = replace(each, sources=(j,), codes=codes.get(j, ()))
     implied = _implied(table, modelled, insisted)
     kept, dependent = sorted(modelled.keys() - implied), sorted([*screen.dependent, *implied])
     screen = replace(screen, kept=tuple(kept), dependent=tuple(dependent))
     return Treatments(table.columns, tuple(modelled[j] for j in screen.kept), screen, unused)
+
+
+def _without_codes(table: Table, codes: dict[int, tuple[float, ...]]) -> Table:
+    if not any(codes.values()):
+        return table
+    columns = [without_codes(x, codes.get(j, ())) for j, x in enumerate(table.values.T)]
+    return replace(table, values=np.column_stack(columns))
 
 
 def _implied(table: Table, modelled: dict[int, Treatment], insisted: frozenset[int]) -> set[int]:

@@ -14,6 +14,7 @@ from mapmix.data.screening import ColumnScreen
 from mapmix.data.table import Table
 from mapmix.data.treatments.dummies import folded
 from mapmix.data.treatments.kinds import CATEGORY, MEASUREMENT, YES_NO
+from mapmix.data.treatments.missing_codes import without_codes
 from mapmix.data.treatments.scales import CurvedScale, Scale
 
 
@@ -26,6 +27,7 @@ class Treatment:
     sources: tuple[int, ...]
     levels: Levels = ()  # of a category, or of a rating in words, which is held as its position
     scale: Scale = field(default_factory=CurvedScale)
+    codes: tuple[float, ...] = ()  # the numbers that stand for a missing cell
 
     @property
     def is_category(self) -> bool:
@@ -70,6 +72,10 @@ class Treatments:
         return all(each.is_plain for each in self.modelled)
 
     @property
+    def have_codes(self) -> bool:
+        return any(each.codes for each in self.modelled)
+
+    @property
     def _has_dummies(self) -> bool:
         return any(len(each.sources) > 1 for each in self.modelled)
 
@@ -91,7 +97,20 @@ class Treatments:
             )
         chosen = "; ".join(f"{kind}: {_some(names)}" for kind, names in by_kind.items())
         notes = [f"Columns were taken as {chosen}."] * (set(by_kind) != {MEASUREMENT})
+        notes += [self._codes_note] * self.have_codes
         return (*notes, *[self.unused_note] * bool(self.unused))
+
+    @property
+    def _codes_note(self) -> str:
+        coded = [
+            f"{each.name} ({', '.join(f'{code:.0f}' for code in each.codes)})"
+            for each in self.modelled
+            if each.codes
+        ]
+        return (
+            f"Numbers that look like codes for a missing value were taken as missing: "
+            f"{_some(coded)}. State a column's kind to keep them."
+        )
 
     @property
     def unused_note(self) -> str:
@@ -114,7 +133,7 @@ class Treatments:
             places = {j: i for i, j in enumerate(needed)}
             sources = [tuple(places[j] for j in each.sources) for each in self.modelled]
         categories = {
-            own[0]: each.levels
+            own[0]: each.levels + each.codes
             for each, own in zip(self.modelled, sources, strict=True)
             if len(own) == 1 and (each.is_category or _is_in_words(each, cells, own[0]))
         }
@@ -123,6 +142,7 @@ class Treatments:
         for j, (each, own) in enumerate(zip(self.modelled, sources, strict=True)):
             if len(own) > 1:
                 values[:, j] = folded(read.select(own), len(each.levels))
+            values[:, j] = without_codes(values[:, j], each.codes)
         return Table(values, self.names, self.levels)
 
     def whole_table(self, X: Any) -> Table:
