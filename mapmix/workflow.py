@@ -18,6 +18,7 @@ from mapmix.data.reduction import ReducedTable
 from mapmix.data.resampling import prepare_weighted
 from mapmix.data.table import Table
 from mapmix.data.treatments.choosing import Kinds
+from mapmix.data.treatments.subjects import find_subjects
 from mapmix.inference.map.search import find_map
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.inference.mcmc.sampling import sample
@@ -64,7 +65,8 @@ def cluster(
 
     ``known`` is a class for some rows, with None, NaN or -1 for the rest. Each class is one group,
     numbered as the class is if classes are 0, 1, 2, ...; further groups may still be found.
-    ``together`` is an id for each row, and rows with one id share a cluster.
+    ``together`` is an id for each row, and rows with one id share a cluster. With no family named,
+    an identifier column serves as that if its rows repeat a number, as visits do a patient's age.
 
     ``weights`` are relative, as a survey's are: only their ratios matter. ``counts`` are numbers of
     copies, as in a histogram. With no family named, a wide table is clustered on its principal
@@ -111,7 +113,10 @@ def cluster(
         refuse_source_columns(X, known=known, together=together)
     prepare = partial(_table_and_model, model=model, kinds=kinds)
     table, model = prepare_weighted(prepare, X, weights, counts, known)
-    table = table.constrained(known, together)
+    # A subset has only some of each subject's rows, and the rest are labelled one by one.
+    is_unguided = all(each is None for each in (subset, *by_row.values()))
+    subjects = find_subjects(X, table) if is_unguided else None
+    table = table.constrained(known, subjects.ids if subjects else together)
     is_noise = isinstance(table, ReducedTable) and not table.projection.n_signals
     if is_noise and model.partition_prior is PARSIMONIOUS and known is None and not n_clusters:
         model = replace(model, partition_prior=MFM(m_weights=(1.0,)))  # Any clumps are chance's.
@@ -148,7 +153,12 @@ def cluster(
         probabilities=groups.probabilities if groups else membership(post, labels),
         posterior=post,
         best=best,
-        notes=(*_notes(table, post), *proof, *doubts(post, groups)),
+        notes=(
+            *_notes(table, post),
+            *([subjects.note] if subjects else []),
+            *proof,
+            *doubts(post, groups),
+        ),
         groups=groups,
     )
 

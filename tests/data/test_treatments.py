@@ -9,6 +9,7 @@ import mapmix as mm
 from mapmix.data.intervals import half_widths, tally, triangular
 from mapmix.data.prepared import prepare_table
 from mapmix.data.treatments.choosing import choose_treatments, read_columns
+from mapmix.data.treatments.subjects import find_subjects
 
 N = 600
 DRAWS = {
@@ -345,3 +346,45 @@ def test_codes_for_no_answer_make_no_groups(tmp_path):
 )
 def test_nines_are_codes_only_if_nothing_leads_up_to_them(values, extra, codes):
     assert chosen(np.append(np.resize(values, 100), extra)).modelled[0].codes == codes
+
+
+def visits(n_each=6):
+    rng = np.random.default_rng(0)
+    older = rng.random(50) < 0.5
+    patients = {"patient_id": range(50), "age": rng.normal(35 + 35 * older, 5), "older": older}
+    frame = pd.DataFrame(patients).assign(height=rng.normal(170, 9, 50).round())
+    frame = frame.loc[rng.permutation(frame.index.repeat(n_each))].reset_index(drop=True)
+    return frame.drop(columns="older").assign(pulse=rng.normal(70, 8, len(frame))), frame.older
+
+
+def test_numbers_repeated_on_every_visit_do_not_make_a_group_of_each_patient():
+    frame, older = visits()
+    result = mm.cluster(frame, draws=60, seed=0, progress=False)
+    assert adjusted_rand_score(older, result.labels) == 1
+    assert any("kept together as one subject" in note for note in result.notes)
+
+
+def test_rows_are_left_single_unless_an_identifier_repeats_a_number():
+    def found(frame, kinds=None):
+        return find_subjects(frame, prepared(frame, kinds))
+
+    frame = visits()[0]
+    assert found(frame.assign(patient_id="P" + frame.patient_id.astype(str))).repeated == "age"
+    assert not found(frame, {"patient_id": "ignore"})
+    assert not found(frame.rename(columns={"patient_id": "zip"}))
+    assert not found(frame[["patient_id", "pulse"]])
+    assert not found(frame.drop(columns="pulse"))
+    assert not found(visits(2)[0])
+
+
+def test_a_subset_of_a_long_table_keeps_its_rows_single():
+    frame = visits(22)[0]
+    result = mm.cluster(frame, subset=1000, draws=10, tune=5, chains=2, seed=0, progress=False)
+    assert len(result.labels) == len(frame)
+
+
+@pytest.mark.parametrize("form", ["%Y/%m/%d", "%d-%m-%Y", "%d-%b-%y", "%d%b%Y", "%B %d, %Y"])
+def test_dates_in_text_and_lists_are_not_clustered(form):
+    days = np.resize(pd.date_range("2020-01-01", periods=40).strftime(form), N)
+    frame = mixed()[["measurement"]].assign(day=days, tags=[["new", "sale"]] * N)
+    assert chosen(frame).unused == {1: "date", 2: "free text"}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,7 +24,11 @@ from mapmix.data.treatments.together import treat_columns
 Kinds = Mapping[str | int, str] | str | None
 
 MOST_CATEGORIES = 100  # text with more levels, or with fewer than two rows to each, is free text
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d\d")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(?i)\d{4}[-/.]\d\d?[-/.]\d|\d\d?[/.]\d\d?[/.]\d\d|\d\d?-\d\d?-\d{4}"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d\d|{_MONTH} \d\d?,? \d{{4}}"
+)
 _UNUSED = "identifier", "free text", "date", kind.IGNORE
 _CATEGORIES = kind.CATEGORY, kind.YES_NO
 
@@ -54,7 +58,8 @@ def read_columns(X: Any, kinds: Kinds = None) -> ReadColumns:
     if not (used := [j for j in stated if j not in unused]):
         reasons = ", ".join(f"{cells.columns[j]!r} ({why})" for j, why in list(unused.items())[:20])
         raise ValueError(f"no column is left to cluster on: {reasons}. See kinds=")
-    insisted = frozenset(() if isinstance(kinds, str) else asked)
+    is_for_all = len({asked.get(j) for j in used}) == 1
+    insisted = frozenset(() if is_for_all else asked)
     return ReadColumns(_read(cells, used, stated), {j: stated[j] for j in used}, unused, insisted)
 
 
@@ -131,6 +136,8 @@ def kind_by_type(cells: Cells, j: int, dtype: Any) -> str | None:
         return kind.ORDINAL
     if pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
         return "date"
+    if not all(isinstance(cell, Hashable) for cell in column):
+        return "free text"  # such as the lists of tags that JSON gives
     counts = Counter(pd.Series(column).dropna().astype(str))
     n_numbers = sum(count for cell, count in counts.items() if as_number(cell) is not None)
     # A few codes may well include a word, as "0", "1", "2" and "3+" do.
