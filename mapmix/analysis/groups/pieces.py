@@ -16,13 +16,16 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from mapmix.arrays import Bools, Floats, Ints
+from mapmix.models.algebra import cluster_rows
 
 BACKGROUND = -1  # in place of a piece's number
 # A large set touches everything, and would swallow its neighbours: so divide by this power of size.
 HANDICAP = 0.3
 _FEWEST_ROWS = 5  # fewer are strays, however far from the rest
 _LEAST_SPARSE_SHARE = 0.005  # a long tail throws off ever more clumps as the rows multiply
-_FENCE = 1.0  # interquartile ranges of log density, each of at least 1
+# In interquartile ranges of log density, each of at least 1. Of a Gaussian's rows in two columns,
+# 8% are beyond the first fence and 1% beyond the second.
+_SPARSE, _FAR_OUT = 1.0, 3.0
 _WIDER = 1.0  # the log of how much more room than a typical piece a diffuse one takes
 _TOUCHING = 0.02  # of a piece's rows
 
@@ -72,16 +75,20 @@ def cross_table(first: Ints, second: NDArray[Any], width: int | None = None) -> 
     return cells.reshape(-1, width)
 
 
-def find_pieces(draws: NDArray[Any], start: Ints, log_density: Floats) -> tuple[Ints, Bools]:
+def find_pieces(
+    draws: NDArray[Any], start: Ints, points: Floats, log_density: Floats
+) -> tuple[Ints, Bools]:
     """Each row's piece, or ``BACKGROUND``; and which rows are outliers."""
     pieces = _renumbered(start)
     for _ in range(2):
         pieces = _moved_to_their_companions(pieces, draws)
     lower, upper = np.quantile(log_density, [0.25, 0.75])
-    fence = lower - _FENCE * max(upper - lower, 1)
-    background = _background(pieces, draws, log_density, fence)[pieces]
+    depth = (lower - log_density) / max(upper - lower, 1)
+    background = _background(pieces, draws, points, log_density, depth)[pieces]
     alone = np.mean([np.bincount(labels)[labels] < _fewest(len(labels)) for labels in draws], 0)
-    outliers = (background | (alone > 0.5)) & (log_density < fence)
+    # A tiny piece may be no more than a few rows on which two draws happen to differ.
+    in_a_scatter = background & (np.bincount(pieces)[pieces] >= _FEWEST_ROWS)
+    outliers = (in_a_scatter | (alone > 0.5)) & (depth > _SPARSE) | background & (depth > _FAR_OUT)
     pieces[~background] = _renumbered(pieces[~background])
     return np.where(background, BACKGROUND, pieces), outliers
 
@@ -113,16 +120,32 @@ def _moved_to_their_companions(pieces: Ints, draws: NDArray[Any]) -> Ints:
     return _renumbered((votes / np.bincount(pieces) ** HANDICAP).argmax(axis=1))
 
 
-def _background(pieces: Ints, draws: NDArray[Any], log_density: Floats, fence: float) -> Bools:
-    """(piece,): a few strays, or a thin scatter that runs into the others."""
+def _background(
+    pieces: Ints, draws: NDArray[Any], points: Floats, log_density: Floats, depth: Floats
+) -> Bools:
+    """(piece,): a few strays, or a thin scatter that surrounds the others or runs into them."""
     sizes = np.bincount(pieces)
-    heights = np.array([np.median(log_density[pieces == k]) for k in range(len(sizes))])
+    heights, depths = np.transpose(
+        [np.median(own, axis=0) for own in cluster_rows(np.c_[log_density, depth], pieces)]
+    )
     room = np.log(sizes) - heights  # rows over density is volume
-    sparse = heights < fence
+    sparse = depths > _SPARSE
     diffuse = sparse & (room > np.median(room[pieces]) + _WIDER)
     found = (sizes < _fewest(len(pieces))) | sparse & (sizes < _LEAST_SPARSE_SHARE * len(pieces))
+    for k in np.flatnonzero(diffuse & ~found):
+        found[k] = _surrounds(points[pieces == k], points[~diffuse[pieces]])
     shared = Overlaps.of(pieces, draws).mean_shared
     while (more := diffuse & ~found & (shared @ (found | ~diffuse) > _TOUCHING * sizes)).any():
         found |= more
     # What holds most of the rows is no background.
     return found if sizes @ found < len(pieces) / 2 else np.zeros(len(sizes), bool)
+
+
+def _surrounds(scatter: Floats, others: Floats) -> bool:
+    """Whether the others are nearer its centre than its own rows are, and off it in no column.
+
+    In several columns, noise can lie all around the groups and share no row with them.
+    """
+    spread = np.maximum(scatter.var(axis=0), 1e-12)
+    squares = ((others - scatter.mean(axis=0)) ** 2).mean(axis=0) / spread
+    return bool(squares.mean() < 1 and squares.max() < 3)  # a uniform ends at sqrt(3) deviations

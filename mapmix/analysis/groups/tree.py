@@ -112,7 +112,7 @@ def grow_tree(
     samples: list[Sample], points: Floats, floor: Floats, complete: Bools, may_cross: bool
 ) -> GroupTree:
     draws, log_density, blocks = pooled(samples)
-    pieces, outliers = find_pieces(draws, blocks, log_density)
+    pieces, outliers = find_pieces(draws, blocks, points, log_density)
     if pieces.max() == 0:
         no_splits = np.empty((0, 2), np.int64), np.empty(0), np.empty((len(draws), 0), bool)
         return GroupTree(pieces, outliers, *no_splits)

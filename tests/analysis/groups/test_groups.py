@@ -146,6 +146,21 @@ def test_noise_is_flagged_and_a_tight_hundredth_is_a_group():
     assert len(set(result.labels[result.outliers])) >= 3
 
 
+@pytest.mark.parametrize(("shift", "n_groups"), [(0, 2), (60, 3)])
+def test_a_scatter_that_shares_no_row_is_noise_only_around_the_groups(shift, n_groups):
+    rng = np.random.default_rng(0)
+    truth = np.repeat([0, 1, 2], [200, 200, 40])
+    X = rng.normal(size=(440, 5)) + np.outer(truth, [10, 0, 0, 0, 0])
+    X[400:] = rng.uniform(-10, 20, (40, 5)) + np.array([0, shift, 0, 0, 0])
+    groups = mm.find_groups(from_labels(X, [[truth] * 30] * 2))
+    assert groups.n_clusters == n_groups
+    assert groups.outliers.sum() == (0 if shift else 40)
+
+
+def test_rows_in_the_gap_between_two_groups_are_no_outliers():
+    assert not quick(mm.datasets.load("faithful")).outliers.any()
+
+
 def test_a_stray_row_is_an_outlier_and_never_a_group():
     X, truth = three("normal", 90)
     result = quick(np.vstack([X, [1e6, 1e6]]))
