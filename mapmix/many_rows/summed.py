@@ -14,6 +14,9 @@ from mapmix.many_rows.result import ManyRows, assembled, describe_subset, mark_r
 from mapmix.many_rows.sampled import SUBSET_ROWS
 from mapmix.many_rows.subset import Drawn, chances_by_group, draw
 
+# Not a seed that people use: rows that were simulated from it would share their keys' numbers.
+_SEED = int.from_bytes(b"described by a subset")
+
 
 def described_by_subset(chunks: Chunks, fit: BlockMixtureFit, progress: bool) -> ManyRows:
     marks, probabilities, census = mark_rows(chunks, fit.data, fit, progress)
@@ -36,4 +39,4 @@ def described_by_subset(chunks: Chunks, fit: BlockMixtureFit, progress: bool) ->
 
 
 def _draw_by_label(marks: Any, first: int, chances: Floats) -> Drawn:
-    return draw(marks, first, 0, lambda marks: chances[marks["label"]])
+    return draw(marks, first, _SEED, lambda marks: chances[marks["label"]])

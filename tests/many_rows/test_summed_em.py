@@ -61,6 +61,14 @@ def test_the_estimator_takes_a_frame_and_is_saved_and_reported(dask, tmp_path):
     assert "3 clusters in 13,000 rows" in loaded.report(tmp_path / "page.html").read_text()
 
 
+def test_the_subset_is_fair_to_rows_simulated_from_seed_zero(dask):
+    rng = np.random.default_rng(0)
+    truth = rng.choice(2, 30_000, p=[0.6, 0.4])
+    X = dask.array.from_array(rng.normal(size=(30_000, 2)) + 8 * truth[:, None])
+    found = mm.fit_block_mixture(X, 2, blocks="single", covariance="EII")
+    assert truth[found.subset.positions].mean() == pytest.approx(0.4, abs=0.02)
+
+
 def test_the_pool_ignores_order_and_chunks_and_stands_for_the_table():
     rng = np.random.default_rng(1)
     X = np.vstack([rng.normal(size=(30_000, 2)), np.zeros((10_000, 2))])
