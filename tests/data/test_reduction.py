@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 import mapmix as mm
 from mapmix.data.reduction import reduce_if_wide
 from mapmix.data.table import Table, default_names
+from mapmix.data.treatments.choosing import read_columns
 
 QUICK = {"draws": 60, "chains": 2, "seed": 0, "n_jobs": 1, "progress": False}
 ENGINES = {"em": mm.fit_block_mixture, "bayes": lambda X: mm.cluster(X, **QUICK)}
@@ -87,3 +88,14 @@ def test_em_gives_means_and_samples_in_the_users_columns():
 def test_a_few_copied_rows_of_noise_are_one_group():
     X = np.random.default_rng(0).random((10, 30))
     assert mm.cluster(X, counts=[1, 2, 3, 4, 3] * 2, **QUICK).n_clusters == 1
+
+
+def test_a_wide_table_of_yes_or_no_is_reduced_unless_it_spells_categories():
+    rng = np.random.default_rng(0)
+    keen = np.arange(200) < 100
+    answers = rng.random((200, 150)) < np.where(keen, 0.5, 0.2)[:, None]
+    result = mm.cluster(answers, draws=50, seed=0, progress=False)
+    assert result.labels.tolist() == result.predict(answers).tolist() == [0] * 100 + [1] * 100
+    dummies = np.hstack([np.eye(4)[rng.integers(4, size=200)] for _ in range(30)])
+    assert not read_columns(dummies).free_numbers
+    assert not read_columns(answers, "yes/no").free_numbers

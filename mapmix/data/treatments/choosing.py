@@ -11,6 +11,7 @@ import numpy as np
 from mapmix.data.levels import as_number, is_text
 from mapmix.data.positions import position_of
 from mapmix.data.reading import Cells, as_frame, as_table
+from mapmix.data.reduction import ALWAYS_WIDE
 from mapmix.data.screening import ColumnScreen, screen_columns
 from mapmix.data.table import CellError, Table, check_width
 from mapmix.data.treatments import kinds as kind
@@ -41,11 +42,19 @@ class ReadColumns(NamedTuple):
 
     @property
     def free_numbers(self) -> list[int]:
-        """The columns of more than two numbers whose kinds are still open."""
+        """The columns of more than two numbers whose kinds are still open.
+
+        Yes or no counts too where there is nothing else, in over ``ALWAYS_WIDE`` columns. As
+        categories they would cost a cluster so much that rows of even odds would each stand alone.
+        """
         cells = self.table.values
         is_between = ((np.fmin.reduce(cells) < cells) & (cells < np.fmax.reduce(cells))).any(axis=0)
         is_between |= len(cells) < 2 * kind.ROWS_A_LEVEL  # too few rows to tell yes or no
-        return [j for j, stated in self.stated.items() if stated is None and is_between[j]]
+        free = [j for j, stated in self.stated.items() if stated is None]
+        is_all_yes_no = len(free) == len(self.stated) and not is_between[free].any()
+        if is_all_yes_no and len(free) > ALWAYS_WIDE and not find_dummies(self.table, free):
+            return free
+        return [j for j in free if is_between[j]]
 
 
 def read_columns(X: Any, kinds: Kinds = None) -> ReadColumns:
