@@ -242,6 +242,20 @@ def test_categories_stay_if_they_agree_by_chance_or_their_agreement_is_all_there
     assert "dependent" not in kinds(frame.assign(sex=frame.sex.where(frame.index > 40, "f")))
 
 
+@pytest.mark.parametrize("form", [pd.DataFrame, pd.get_dummies])
+def test_all_that_follows_from_a_city_leaves_the_groups_alone(form):
+    rng = np.random.default_rng(0)
+    places = {"city": list("abcdefgh"), "country": list("AABBCCDD"), "coast": list("EEEEWWWW")}
+    places |= {"north": rng.normal(45, 5, 8), "east": rng.normal(5, 5, 8)}
+    frame = pd.DataFrame(places).sample(300, replace=True, random_state=0)
+    older = rng.random(300) < 0.5
+    frame = form(frame.assign(age=rng.normal(30 + 35 * older, 4)))
+    result = mm.cluster(frame, draws=60, seed=0, progress=False)
+    assert sorted(result.data.columns) == ["age", "city"]
+    assert adjusted_rand_score(older, result.predict(frame)) == 1
+    assert result.kinds.keys() == set(frame)
+
+
 def test_a_few_gaps_and_slips_do_not_hide_that_a_category_is_implied():
     frame, older = people(np.random.default_rng(0))
     frame.loc[:20, "title"], frame.loc[50:53, "sex"] = None, "f"
@@ -275,7 +289,7 @@ def test_a_flag_for_a_pile_and_a_name_for_a_price_say_nothing_new():
         bought=lambda own: own["pile"] > 0,
         fee=lambda own: own["category"].map({"north": 9.5, "south": 19.5, "east": 39.5}),
     )
-    assert chosen(frame).names == ("measurement", "pile", "fee")
+    assert chosen(frame).names == ("measurement", "pile", "category")
 
 
 @pytest.mark.parametrize("seed", range(5))

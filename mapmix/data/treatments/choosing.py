@@ -15,9 +15,9 @@ from mapmix.data.reduction import ALWAYS_WIDE
 from mapmix.data.screening import ColumnScreen, screen_columns
 from mapmix.data.table import CellError, Table, check_width
 from mapmix.data.treatments import kinds as kind
-from mapmix.data.treatments.dummies import find_dummies, name_and_levels
+from mapmix.data.treatments.dummies import find_dummies, folded, name_and_levels
 from mapmix.data.treatments.identifiers import IDENTIFIER, is_date, is_identifier
-from mapmix.data.treatments.implied import banded_columns, implied_categories
+from mapmix.data.treatments.implied import banded_columns, implied_columns
 from mapmix.data.treatments.missing_codes import missing_codes, without_codes
 from mapmix.data.treatments.plan import Treatment, Treatments
 from mapmix.data.treatments.together import treat_columns
@@ -106,13 +106,18 @@ def _without_codes(table: Table, codes: dict[int, tuple[float, ...]]) -> Table:
 
 
 def _implied(table: Table, modelled: dict[int, Treatment], insisted: frozenset[int]) -> set[int]:
-    """The categories and ratings that say again what another column says."""
-    single = {j: each for j, each in sorted(modelled.items()) if len(each.sources) == 1}
-    numbers = [j for j, each in single.items() if not each.is_category]
-    coarse = [j for j, each in single.items() if each.is_category or each.kind == kind.ORDINAL]
-    bands = banded_columns(table.values, [j for j in coarse if j not in insisted], numbers)
-    categories = [j for j, each in single.items() if each.is_category and j not in bands]
-    return {*bands, *implied_categories(table.values, categories, len(modelled))} - insisted
+    """The columns that say again what another says. A set of dummies goes whole."""
+    values, columns = table.values.copy(), sorted(modelled)
+    for j, each in modelled.items():
+        if len(each.sources) > 1:
+            values[:, j] = folded(table.select(each.sources), len(each.levels))
+    categories = [j for j in columns if modelled[j].is_category]
+    numbers = [j for j in columns if j not in categories]
+    found = set(implied_columns(values, categories, numbers)) - insisted
+    coarse = [j for j in columns if j in categories or modelled[j].kind == kind.ORDINAL]
+    candidates = [j for j in coarse if j not in found | insisted]
+    found.update(banded_columns(values, candidates, [j for j in numbers if j not in found]))
+    return {source for j in found for source in modelled[j].sources}
 
 
 def kinds_by_position(kinds: Kinds, columns: tuple[str, ...]) -> dict[int, str]:

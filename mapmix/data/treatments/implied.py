@@ -1,4 +1,4 @@
-"""Categories that another column implies, as a city does its country, or an age its band.
+"""Columns that another one implies, as a city does its country, or an age its band.
 
 The model takes a category to be independent of the other columns within a cluster, so it would
 explain such a pair by dividing every group among its levels.
@@ -17,26 +17,29 @@ _MOST_COMPARED = 50  # columns; in a longer battery of items, no one pair decide
 _MOST_SLIPS = 0.05  # rows that disagree, as mistyped ones do, over those off the commonest level
 _LEAST_PRESENT = 0.5  # of the rows that have the implied column, those that have its source
 _EDGE, _GAP_OVER_SPACING = 3, 3.0  # values on each side of a boundary, and how thin a gap is
-_PILOT_ROWS = 100
+_PILOT_ROWS, _ROWS_COMPARED = 100, 10_000
 
 
-def implied_categories(values: Floats, categories: list[int], n_columns: int) -> list[int]:
-    """Of the ``categories``, those that another of them implies.
+def implied_columns(values: Floats, categories: list[int], numbers: list[int]) -> list[int]:
+    """The columns that one of the ``categories`` implies, as a city does its latitude too.
 
-    None are, if they and the columns that imply them are over half of all ``n_columns``: their
-    agreement is then what there is to find.
+    None are, if no number would be left, and they and the columns that imply them are over half of
+    all: their agreement is then what there is to find.
     """
-    if not 1 < len(categories) <= _MOST_COMPARED:
+    if not 0 < len(categories) <= _MOST_COMPARED:
         return []
-    codes = {j: pd.factorize(values[:, j])[0] for j in categories}
+    rows = values[:: 1 + len(values) // _ROWS_COMPARED]
+    codes = {j: pd.factorize(rows[:, j])[0] for j in (*categories, *numbers)}
     finest_first = sorted(categories, key=lambda j: (-codes[j].max(), (codes[j] < 0).sum(), j))
     sources: dict[int, int] = {}
-    for place, column in enumerate(finest_first):
+    for place, column in enumerate([*finest_first, *numbers]):
         for finer in finest_first[:place]:
-            if finer not in sources and _implies(codes[finer], codes[column]):
+            may_imply = finer not in sources and 0 < codes[column].max() <= codes[finer].max()
+            if may_imply and _implies(codes[finer], codes[column]):
                 sources[column] = finer
                 break
-    return sorted(sources) if 2 * len({*sources, *sources.values()}) <= n_columns else []
+    are_most = 2 * len({*sources, *sources.values()}) > len(codes)
+    return [] if are_most and sources.keys() >= set(numbers) else sorted(sources)
 
 
 def banded_columns(values: Floats, candidates: list[int], numbers: list[int]) -> list[int]:
