@@ -3,6 +3,7 @@
 import numpy as np
 
 from mapmix.compiled.jit import compiled, inner
+from mapmix.compiled.lanes import WIDTH
 from mapmix.compiled.reference import by_reference
 from mapmix.inference.state.clusters import (
     LOG_WEIGHT,
@@ -16,7 +17,7 @@ from mapmix.inference.state.clusters import (
     slots_in_use,
     weigh,
 )
-from mapmix.inference.state.merging import accept_merge, merge_gain
+from mapmix.inference.state.merging import accept_merge, later_merge_gains, merge_gain
 from mapmix.inference.state.partition import Partition
 
 # A gain smaller than this may be rounding error, and chasing it could cycle.
@@ -63,10 +64,11 @@ def _merge_where_better(clusters: Clusters) -> bool:
     improved, n_slots = False, slots_in_use(clusters)
     for a in range(n_slots):
         partner, best_gain = a, LEAST_GAIN
-        for b in range(a + 1, n_slots if size_of(clusters, a) else 0):
-            gain = merge_gain(clusters, a, b) if size_of(clusters, b) else 0.0
-            if gain > best_gain:
-                partner, best_gain = b, gain
+        for pack in range(a // WIDTH, n_slots // WIDTH if size_of(clusters, a) else 0):
+            gains = later_merge_gains(clusters, a, pack)
+            for lane in range(WIDTH):
+                if gains[lane] > best_gain:
+                    partner, best_gain = pack * WIDTH + lane, gains[lane]
         if partner != a:
             merge_gain(clusters, a, partner)
             accept_merge(clusters, a, partner)

@@ -1,19 +1,24 @@
 """Merging two clusters, tried out in scratch space first."""
 
 from mapmix.compiled.jit import inlined, inner
-from mapmix.compiled.lanes import WIDTH
+from mapmix.compiled.lanes import WIDTH, Lanes, lane_numbers, largest, lookup, where
 from mapmix.inference.state.clusters import (
+    MARGINAL,
     N_CLUSTERS,
+    SIZE,
     Clusters,
     add,
     clear,
     cluster_score,
     copy_slot,
     only,
+    pack_of,
+    predict,
     recount,
     scratch_pack,
     size_of,
     slots_in_use,
+    update,
 )
 
 # Lanes of the scratch pack.
@@ -37,6 +42,23 @@ def merge_gain(clusters: Clusters, a: int, b: int) -> float:
     gain: float = clusters.log_v[n_clusters - 1] - clusters.log_v[n_clusters]
     gain += cluster_score(clusters, merged)
     return gain - cluster_score(clusters, a) - cluster_score(clusters, b)
+
+
+@inner
+def later_merge_gains(clusters: Clusters, a: int, pack: int) -> Lanes:
+    """``merge_gain`` of cluster a with each later one in a pack, all at once; 0 in other lanes."""
+    scratch, n_clusters = scratch_pack(clusters), clusters.counts[N_CLUSTERS]
+    apart, merged = pack_of(clusters, pack), pack_of(clusters, scratch)
+    for field in range(len(clusters.empty)):
+        merged[field] = apart[field]
+    step = where(lane_numbers() + pack * WIDTH > a, where(apart[SIZE] > 0, 1.0, 0.0), 0.0)
+    for row in range(len(clusters.labels) if largest(step) else 0):
+        if clusters.labels[row] == a:
+            update(clusters, scratch, row, step, predict(clusters, scratch, row))
+    gains = merged[MARGINAL] + lookup(clusters.log_cohesion, merged[SIZE])
+    gains -= apart[MARGINAL] + lookup(clusters.log_cohesion, apart[SIZE])
+    gains += clusters.log_v[n_clusters - 1] - clusters.log_v[n_clusters]
+    return where(step == 0, 0.0, gains - cluster_score(clusters, a))
 
 
 @inner
