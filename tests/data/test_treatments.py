@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 import mapmix as mm
 from mapmix.data.intervals import half_widths, tally, triangular
 from mapmix.data.prepared import prepare_table
+from mapmix.data.reading import as_table
 from mapmix.data.treatments.choosing import choose_treatments, read_columns
 from mapmix.data.treatments.subjects import find_subjects
 
@@ -342,6 +343,7 @@ def test_codes_for_no_answer_make_no_groups(tmp_path):
     for fit in result, mm.load(tmp_path / "fit"):
         np.testing.assert_allclose(fit.predict_proba(coded), expected.probabilities)
     assert not chosen(coded, "measurement").have_codes
+    assert not chosen(as_table(coded)).have_codes  # as after --missing blank
 
 
 @pytest.mark.parametrize(

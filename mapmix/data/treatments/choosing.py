@@ -39,6 +39,7 @@ class ReadColumns(NamedTuple):
     stated: dict[int, str | None]  # each used column's kind, if the user or its type says
     unused: dict[int, str]
     insisted: frozenset[int]  # the columns that the user singled out in ``kinds``
+    is_settled: bool  # whether a reader, such as the command line's, has said what is missing
 
     @property
     def free_numbers(self) -> list[int]:
@@ -69,7 +70,8 @@ def read_columns(X: Any, kinds: Kinds = None) -> ReadColumns:
         raise ValueError(f"no column is left to cluster on: {reasons}. See kinds=")
     is_for_all = len({asked.get(j) for j in used}) == 1
     insisted = frozenset(() if is_for_all else asked)
-    return ReadColumns(_read(cells, used, stated), {j: stated[j] for j in used}, unused, insisted)
+    table = _read(cells, used, stated)
+    return ReadColumns(table, {j: stated[j] for j in used}, unused, insisted, isinstance(X, Table))
 
 
 def choose_treatments(read: ReadColumns) -> Treatments:
@@ -77,12 +79,13 @@ def choose_treatments(read: ReadColumns) -> Treatments:
     >>> choose_treatments(read_columns([[1.2, "a"], [3.4, "b"], [2.2, "a"], [0.7, "b"]]))
     Treatments({'x0': 'measurement', 'x1': 'yes/no'})
     """
-    (table, stated, unused, insisted), used = read, list(read.stated)
+    (table, stated, unused, insisted, is_settled), used = read, list(read.stated)
     check_width(len(used))
-    codes = missing_codes(table.values, [j for j in used if stated[j] is None])
+    free = [j for j in used if stated[j] is None]
+    codes = {} if is_settled else missing_codes(table.values, free)
     table = _without_codes(table, codes)
     modelled, taken = {}, set(table.columns)
-    for own in find_dummies(table, [j for j in codes if not codes[j]]):
+    for own in find_dummies(table, [j for j in free if not codes.get(j)]):
         name, levels = name_and_levels(table.select(own))
         name = " to ".join(table.select([own[0], own[-1]]).columns) if name in taken else name
         modelled[own[0]], taken = Treatment(name, kind.CATEGORY, own, levels), taken | {name}
