@@ -78,6 +78,7 @@ def _name(groups: Groups, pieces: Bools) -> str:
     counted = rows if is_part else groups.labels == own[0]
     size = counted.sum()
     if subset := groups.data.subset:  # Each of its rows stands for several.
-        weights = subset.weights[groups.data.rows] if is_part else subset.weights
-        size = round(weights[counted].sum() * subset.n_rows / len(subset.weights))
+        weights = subset.weights[groups.data.rows]
+        own_weight = (weights if is_part else subset.weights)[counted].sum()
+        size = round(own_weight / weights.sum() * subset.census.sizes.sum())
     return f"{'part of ' * bool(is_part)}group {own[0]} ({size:,})"
