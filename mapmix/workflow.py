@@ -18,7 +18,7 @@ from mapmix.data.reduction import ReducedTable
 from mapmix.data.resampling import prepare_weighted
 from mapmix.data.table import Table
 from mapmix.data.treatments.choosing import Kinds
-from mapmix.data.treatments.subjects import find_subjects
+from mapmix.data.treatments.subjects import find_subjects, identifiers_in
 from mapmix.inference.map.search import find_map
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.inference.mcmc.sampling import sample
@@ -115,7 +115,7 @@ def cluster(
     table, model = prepare_weighted(prepare, X, weights, counts, known)
     # A subset has only some of each subject's rows, and the rest are labelled one by one.
     is_unguided = all(each is None for each in (subset, *by_row.values()))
-    subjects = find_subjects(X, table) if is_unguided else None
+    subjects = find_subjects(identifiers_in(X, table), lambda: table) if is_unguided else None
     table = table.constrained(known, subjects.ids if subjects else together)
     is_noise = isinstance(table, ReducedTable) and not table.projection.n_signals
     if is_noise and model.partition_prior is PARSIMONIOUS and known is None and not n_clusters:
@@ -155,7 +155,7 @@ def cluster(
         best=best,
         notes=(
             *_notes(table, post),
-            *([subjects.note] if subjects else []),
+            *([subjects.note("give that column the kind 'ignore'")] if subjects else []),
             *proof,
             *doubts(post, groups),
         ),

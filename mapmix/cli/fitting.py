@@ -25,6 +25,7 @@ from mapmix.cli.methods import (
     check_options,
     constraints_in,
     fit_table,
+    subjects_in,
     table_for,
     table_of,
     tables_by_number,
@@ -142,6 +143,10 @@ def _fit(
             selection = selection._replace(
                 notes=(*selection.notes, *notes_on_spelling(by_row["known"]))
             )
+        if not (folder or by_row) and (subjects := subjects_in(sheet, table, selection, method)):
+            by_row = {"together": sheet.columns[subjects.column]}
+            notes = *selection.notes, subjects.note("name that column in --exclude")
+            selection = selection._replace(notes=notes)
         used, n_rows = selection.used, folder.n_rows if folder else len(sheet.lines)
         with progress_bar(f"Fitting {counted(n_rows, 'row')} of {counted(len(used), 'column')}"):
             if folder is None:

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,15 @@ from mapmix.data.chunks import Chunks
 from mapmix.data.reading import Cells, as_table
 from mapmix.data.table import Table
 from mapmix.data.treatments.identifiers import IDENTIFIER
+from mapmix.data.treatments.subjects import Subjects, find_subjects
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
-from mapmix.many_rows.sampled import LEAST_SUBSET
+from mapmix.many_rows.sampled import LEAST_SUBSET, MOST_ROWS
+from mapmix.models.automatic import table_and_chosen_model
 from mapmix.models.mixture import Mixture
 from mapmix.models.priors.partition_priors import PartitionPrior
 from mapmix.tables.columns import Column
 from mapmix.tables.reading import Sheet
-from mapmix.tables.selection import Selection, choose_columns, find_column
+from mapmix.tables.selection import CLASS, Selection, choose_columns, find_column
 from mapmix.workflow import PARSIMONIOUS, cluster
 
 _PRIORS = {Prior.CRP: "CRP", Prior.PITMAN_YOR: "PitmanYor"}
@@ -167,6 +170,20 @@ def constraints_in(sheet: Sheet, method: Method) -> dict[str, Column]:
     return {
         option: sheet.columns[find_column(name, sheet.columns)] for option, name in asked.items()
     }
+
+
+def subjects_in(
+    sheet: Sheet, table: Table, selection: Selection, method: Method
+) -> Subjects | None:
+    """As ``mm.cluster`` would find them, if it were given the columns that are only carried."""
+    if method.model != Model.AUTO or method.subset or len(sheet.lines) > MOST_ROWS:
+        return None
+    names = [name for name, why in selection.carried.items() if why in ("identifier", "text")]
+    kinds = _kinds(method.kind, selection.used) or None
+    return find_subjects(
+        {name: sheet.columns[name].words() for name in names if not CLASS.fullmatch(name)},
+        cache(lambda: table_and_chosen_model(table, PARSIMONIOUS, kinds)[0]),
+    )
 
 
 def _by_row(option: str, column: Column) -> Any:

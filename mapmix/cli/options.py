@@ -185,7 +185,7 @@ EstimateName = Annotated[
     ),
 ]
 Draws = Annotated[
-    int | None, _bayesian("Draws a chain: 4,000, or fewer for large tables.", min=1, metavar="N")
+    int | None, _bayesian("Draws a chain: 500 for groups, or fewer if large.", min=1, metavar="N")
 ]
 Chains = Annotated[int | None, _bayesian("Default 4.", min=1, max=1000, metavar="N")]
 Subset = Annotated[

@@ -362,3 +362,13 @@ def test_survey_weights_are_no_measurement_and_a_bad_one_is_located():
     assert adjusted_rand_score(TRUTH, pd.read_csv("out/labels.csv").cluster) == 1
     frame.assign(w=frame.w.mask(frame.index == 3, -1)).to_csv("data.csv", index=False)
     assert "line 5" in run(f"fit data.csv --weights w --out other {QUICK}", code=2)
+
+
+def test_visits_that_repeat_a_patients_numbers_are_kept_together():
+    rng = np.random.default_rng(0)
+    patients = FRAME[["id", "a", "b"]].assign(truth=TRUTH)
+    visits = patients.loc[patients.index.repeat(6)].assign(pulse=rng.normal(70, 8, 360).round(1))
+    visits.drop(columns="truth").to_csv("data.csv", index=False)
+    assert "kept together as one subject" in " ".join(run(f"fit data.csv --out a {QUICK}").split())
+    assert adjusted_rand_score(visits.truth, pd.read_csv("a/labels.csv").cluster) == 1
+    assert "subject" not in run(f"fit data.csv --out b --exclude id {QUICK}")

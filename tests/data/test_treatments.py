@@ -10,7 +10,7 @@ from mapmix.data.intervals import half_widths, tally, triangular
 from mapmix.data.prepared import prepare_table
 from mapmix.data.reading import as_table
 from mapmix.data.treatments.choosing import choose_treatments, read_columns
-from mapmix.data.treatments.subjects import find_subjects
+from mapmix.data.treatments.subjects import find_subjects, identifiers_in
 
 N = 600
 DRAWS = {
@@ -382,7 +382,8 @@ def test_numbers_repeated_on_every_visit_do_not_make_a_group_of_each_patient():
 
 def test_rows_are_left_single_unless_an_identifier_repeats_a_number():
     def found(frame, kinds=None):
-        return find_subjects(frame, prepared(frame, kinds))
+        table = prepared(frame, kinds)
+        return find_subjects(identifiers_in(frame, table), lambda: table)
 
     frame = visits()[0]
     assert found(frame.assign(patient_id="P" + frame.patient_id.astype(str))).repeated == "age"

@@ -13,6 +13,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, FixedLocator, NullLocator
 
 from mapmix.analysis.comparison import Comparison
+from mapmix.analysis.groups.result import groups_behind
 from mapmix.analysis.partitions.draws import cluster_numbers, rows_by_cluster
 from mapmix.analysis.partitions.losses import aligned_labels
 from mapmix.analysis.partitions.uncertainty import draws_and_estimate, modelled_membership
@@ -163,15 +164,20 @@ def uncertainty(
         raise ValueError(f"X has {len(table.values):,} rows, and the draws {draws.n_rows:,}")
     plane = _plane(table, labels, columns)
     doubt = 1 - modelled_membership(posterior, estimate)[np.arange(len(labels)), labels]
+    noun = _noun(posterior if estimate is None else estimate)
     ax, shown = style.axes_or_new(ax), rows_to_show(labels, 10_000)
     scatter_clusters(ax, plane.values, shown, growth=0.35 + 10 * doubt)
     if len(names) <= LONGEST_LEGEND:
-        ax.legend(handles=cluster_key(names), title="cluster", frameon=False, loc=(1.01, 0.3))
+        ax.legend(handles=cluster_key(names), title=noun, frameon=False, loc=(1.01, 0.3))
     else:
         write_names(ax, plane.values, shown, names)
     name_axes(ax, plane)
-    ax.set_title("Larger points are likelier to belong to another cluster", size="medium")
+    ax.set_title(f"Larger points are likelier to belong to another {noun}", size="medium")
     return ax
+
+
+def _noun(estimate: Any) -> str:
+    return "group" if groups_behind(estimate) else "cluster"
 
 
 def _grid(ax: Any, n_rows: int, n_columns: int, side: float, **sharing: Any) -> Any:
@@ -226,7 +232,7 @@ def pairs(
         panel.set_ylabel(panel.get_ylabel() if j == 0 else "")
     key = cluster_key(names[:40])
     place = {"ncols": -(-len(key) // 10), "columnspacing": 0.3, "handletextpad": 0}
-    legend = axes[0, -1].legend(handles=key, title="cluster", frameon=False, loc=1, **place)
+    legend = axes[0, -1].legend(handles=key, title=_noun(estimate), frameon=False, loc=1, **place)
     legend.set_in_layout(False)
     return axes
 

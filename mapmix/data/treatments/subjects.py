@@ -4,6 +4,7 @@ Such rows tie exactly in those columns, so taken one by one they make a group of
 """
 
 import re
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,33 +25,38 @@ class Subjects(NamedTuple):
     ids: Any  # (given row,)
     repeated: str  # a column of the subjects' own
 
-    @property
-    def note(self) -> str:
+    def note(self, remedy: str) -> str:
         return (
             f"Rows with one {self.column!r} repeat its {self.repeated!r}, so they were kept "
-            f"together as one subject. Give {self.column!r} the kind 'ignore' to group single rows."
+            f"together as one subject. To group single rows, {remedy}."
         )
 
 
-def find_subjects(X: Any, table: PreparedTable) -> Subjects | None:
+def identifiers_in(X: Any, table: PreparedTable) -> dict[str, Any]:
+    """The cells of each column that was left out for naming things."""
+    unused = table.treatments.unused if table.treatments else {}
+    named = [j for j, why in unused.items() if why in ("identifier", "free text")]
+    cells = Cells.of(X) if named else None
+    return {cells.columns[j]: cells.grid[:, j] for j in named} if cells else {}
+
+
+def find_subjects(
+    identifiers: Mapping[str, Any], prepared: Callable[[], PreparedTable]
+) -> Subjects | None:
     """The first identifier that fixes some modelled number, while other columns vary within it."""
-    if (chosen := table.treatments) is None:
-        return None
-    names = [j for j, why in chosen.unused.items() if why in ("identifier", "free text")]
-    names = [j for j in names if not _NO_SUBJECT.fullmatch(chosen.columns[j])]
-    is_fine = np.array([not each.is_category and each.kind != ORDINAL for each in chosen.modelled])
-    if not names or not is_fine.any():
-        return None
-    cells = Cells.of(X).grid
-    for j in names:
-        codes = pd.factorize(cells[table.rows, j])[0]
+    for name, ids in identifiers.items():
+        if not all(isinstance(each, Hashable) for each in ids) or _NO_SUBJECT.fullmatch(name):
+            continue
+        codes = pd.factorize(np.asarray(ids, dtype=object))[0]
         sizes = np.bincount(codes[codes >= 0])
         if len(sizes) < _LEAST_SUBJECTS or sizes @ sizes < _LEAST_ROWS * len(codes):
             continue
-        is_fixed, varies = _within(codes, table.observed)
-        if (is_fixed & is_fine).any() and varies.any():
-            repeated = chosen.names[int((is_fixed & is_fine).argmax())]
-            return Subjects(chosen.columns[j], cells[:, j], repeated)
+        if (chosen := (table := prepared()).treatments) is None:
+            return None
+        is_fixed, varies = _within(codes[table.rows], table.observed)
+        for each, fixed in zip(chosen.modelled, is_fixed, strict=True):
+            if fixed and not each.is_category and each.kind != ORDINAL and varies.any():
+                return Subjects(name, ids, each.name)
     return None
 
 
