@@ -16,9 +16,9 @@ from mapmix.data.labels import NO_CLUSTER, as_labels
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reduction import ReducedTable
 from mapmix.data.resampling import prepare_weighted
+from mapmix.data.subjects import find_subjects, identifiers_in
 from mapmix.data.table import Table
 from mapmix.data.treatments.choosing import Kinds
-from mapmix.data.treatments.subjects import find_subjects, identifiers_in
 from mapmix.inference.map.search import find_map
 from mapmix.inference.mcmc.posterior import Posterior
 from mapmix.inference.mcmc.sampling import sample

@@ -18,9 +18,9 @@ from mapmix.cli.inputs import as_model_sees, is_category, is_yes_or_no, repeats_
 from mapmix.cli.options import BY_EM, FAMILIES, Method, Model, Prior
 from mapmix.data.chunks import Chunks
 from mapmix.data.reading import Cells, as_table
+from mapmix.data.subjects import Subjects, find_subjects
 from mapmix.data.table import Table
 from mapmix.data.treatments.identifiers import IDENTIFIER
-from mapmix.data.treatments.subjects import Subjects, find_subjects
 from mapmix.inference.mcmc.sampling import ChainsDisagreeWarning
 from mapmix.many_rows.sampled import LEAST_SUBSET, MOST_ROWS
 from mapmix.models.automatic import table_and_chosen_model

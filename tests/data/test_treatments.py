@@ -9,8 +9,8 @@ import mapmix as mm
 from mapmix.data.intervals import half_widths, tally, triangular
 from mapmix.data.prepared import prepare_table
 from mapmix.data.reading import as_table
+from mapmix.data.subjects import find_subjects, identifiers_in
 from mapmix.data.treatments.choosing import choose_treatments, read_columns
-from mapmix.data.treatments.subjects import find_subjects, identifiers_in
 
 N = 600
 DRAWS = {
