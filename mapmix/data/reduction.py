@@ -22,9 +22,8 @@ from mapmix.data.matching import find_columns
 from mapmix.data.prepared import PreparedTable
 from mapmix.data.reading import Cells, as_table
 from mapmix.data.screening import ColumnScreen, varying_columns
-from mapmix.data.table import Table
+from mapmix.data.table import ALWAYS_WIDE, Table
 
-ALWAYS_WIDE = 100  # columns
 ROWS_PER_COLUMN = {20: 1, 40: 3}  # with more columns than the key, fewer rows to each are too few
 FEWEST_AXES, MOST_AXES = 2, 20
 CLEAR_DROP = 1.25  # a ratio of successive variances

@@ -11,6 +11,7 @@ from mapmix.data.levels import Levels, is_text
 
 # Squares of larger values, summed over many rows, overflow.
 LARGEST_VALUE = 1e140
+ALWAYS_WIDE = 100  # columns: with more, a default fit is to the principal components
 MOST_COLUMNS = 1000
 
 

@@ -11,9 +11,8 @@ import numpy as np
 from mapmix.data.levels import as_number, is_text
 from mapmix.data.positions import position_of
 from mapmix.data.reading import Cells, as_frame, as_table
-from mapmix.data.reduction import ALWAYS_WIDE
 from mapmix.data.screening import ColumnScreen, screen_columns
-from mapmix.data.table import CellError, Table, check_width
+from mapmix.data.table import ALWAYS_WIDE, CellError, Table, check_width
 from mapmix.data.treatments import kinds as kind
 from mapmix.data.treatments.dummies import find_dummies, folded, name_and_levels
 from mapmix.data.treatments.identifiers import IDENTIFIER, is_date, is_identifier

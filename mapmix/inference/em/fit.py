@@ -11,7 +11,8 @@ from mapmix.data.chunks import Chunks, is_chunked
 from mapmix.data.labels import as_labels, cluster_names
 from mapmix.data.prepared import PreparedTable, prepare_table
 from mapmix.data.reading import as_table
-from mapmix.data.reduction import ALWAYS_WIDE, reduce_if_wide
+from mapmix.data.reduction import reduce_if_wide
+from mapmix.data.table import ALWAYS_WIDE
 from mapmix.data.weights import Weighting, read_weighting
 from mapmix.inference.em import settings
 from mapmix.inference.em.chunked import (
