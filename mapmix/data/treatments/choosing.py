@@ -152,9 +152,10 @@ def kind_by_type(cells: Cells, j: int, dtype: Any) -> str | None:
         return kind.ORDINAL
     if pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
         return "date"
-    if not all(isinstance(cell, Hashable) for cell in column):
+    cells_given = pd.Series(column).dropna()
+    if 2 * sum(not isinstance(cell, Hashable) for cell in cells_given) > len(cells_given):
         return "free text"  # such as the lists of tags that JSON gives
-    counts = Counter(pd.Series(column).dropna().astype(str))
+    counts = Counter(cells_given.astype(str))
     n_numbers = sum(count for cell, count in counts.items() if as_number(cell) is not None)
     # A few codes may well include a word, as "0", "1", "2" and "3+" do.
     are_codes = len(counts) <= min(kind.MOST_RATINGS + 1, counts.total() / kind.ROWS_A_LEVEL)
