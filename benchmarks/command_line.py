@@ -56,7 +56,7 @@ def run(data: Path | None) -> None:
         truth = rng.integers(5, size=100_000)
         rows = rng.normal(size=(len(truth), 10)) + 3 * rng.normal(size=(5, 10))[truth]
         pd.DataFrame(rows).add_prefix("v").to_csv(folder / "large.csv", index=False)
-        large = python(folder, *fit, str(folder / "large.csv"))
+        large = python(folder, *fit, "--overwrite", str(folder / "large.csv"))
         within("mapmix fit, 100,000 rows x 10 columns", large.seconds, 120, "s")
         within("  peak memory", large.gigabytes, 2, "GB")
         labels = pd.read_csv(folder / "out" / "labels.csv")["cluster"]
