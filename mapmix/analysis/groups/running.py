@@ -35,7 +35,9 @@ def sample_groups(
     def sampled(draws: int, chains: int) -> Posterior:
         tuning = usual // 2 if tune is None else tune
         with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
-            return sample(table, model, draws=draws, tune=tuning, chains=chains, **run)
+            return sample(
+                table, model, draws=draws, tune=tuning, chains=chains, moves="focused", **run
+            )
 
     def grouped(post: Posterior) -> Groups:
         with progress_bar("Finding the groups", show=run["progress"]):

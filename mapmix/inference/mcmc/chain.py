@@ -69,7 +69,9 @@ class Chain:
         while left > 0:
             if period and self.age % period == 0:
                 self.latent, labels = self.latent.redrawn(self.partition.numbered_slots, self.rng)
+                attention = self.partition.clusters.attention
                 self.partition = self.latent.partition(labels)
+                self.partition.clusters.attention[:] = attention
                 parts = self.latent.parts
             length = min(left, period - self.age % period) if period else left
             now = wanted[: np.searchsorted(wanted, length)]

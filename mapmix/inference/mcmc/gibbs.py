@@ -1,6 +1,12 @@
-"""Neal's (2000) algorithm 3: redraw each row's cluster in turn, given all the other rows."""
+"""Neal's (2000) algorithm 3: redraw each row's cluster in turn, given all the other rows.
+
+In many columns most rows are sure of their cluster, and redrawing them changes nothing. A focused
+sweep passes over those. Each redraw leaves the posterior unchanged, so any schedule of rows does
+too, as long as it is fixed: attention is learned in tuning, and never while draws are kept.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +28,24 @@ from mapmix.inference.state.clusters import (
     weigh,
 )
 
+_LEAST_ATTENTION = 1 / 8  # so that a row which becomes doubtful is not long overlooked
+_FULL_DOUBT = 0.03  # a row with this chance of another cluster is redrawn in every sweep
+
+
+class Focus(NamedTuple):
+    """Which rows a sweep redraws. By default, all."""
+
+    turn: int = 0  # the sweep's number, if rows are to take turns by their attention
+    learning: float = 0.0  # how far a row's attention moves towards what its redraw suggests
+
 
 @inner
 def sweep(
-    clusters: Clusters, inverse_temperature: float, reserve: int, rng: np.random.Generator
+    clusters: Clusters,
+    inverse_temperature: float,
+    focus: Focus,
+    reserve: int,
+    rng: np.random.Generator,
 ) -> bool:
     """One pass over the rows, at the posterior raised to the power ``inverse_temperature``.
 
@@ -35,12 +55,26 @@ def sweep(
         if not has_room(clusters, reserve + 1):
             clusters.counts[NEXT_ROW] = row
             return False
+        attention, turn = clusters.attention[np.uint64(row)], focus.turn + row
+        if focus.turn and int(turn * attention) == int((turn + 1) * attention):
+            continue
         uniform = rng.random()
         target = draw_slot(clusters, weigh(clusters, row), inverse_temperature, uniform)
-        if target != clusters.labels[np.uint64(row)]:
+        moves = target != clusters.labels[np.uint64(row)]
+        if focus.learning:
+            wanted = 1.0 if moves else _attention_deserved(clusters)
+            clusters.attention[row] += focus.learning * (wanted - attention)
+        if moves:
             move_if_possible(clusters, row, target)
     clusters.counts[NEXT_ROW] = 0
     return True
+
+
+@inlined
+def _attention_deserved(clusters: Clusters) -> float:
+    """By the row drawn last: as in stratified sampling, in proportion to its standard deviation."""
+    total = read(clusters, slots_in_use(clusters) - 1, RUNNING_TOTAL)  # the top weight counts 1
+    return min(max(math.sqrt(abs(total - 1) / _FULL_DOUBT), _LEAST_ATTENTION), 1.0)
 
 
 @inlined

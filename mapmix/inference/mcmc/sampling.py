@@ -37,8 +37,10 @@ from mapmix.seeds import generator, streams
 LABEL_BUDGET = 2**28  # bytes
 MOST_DRAWS = 10**8  # over all chains: their label-free quantities alone take 3.2 GB
 _EVENLY_PICKED = 20  # proposals a sweep, which cost about as much as the rest of a small one
+_LEARNING = 0.25  # so a row's attention reflects its last several redraws in tuning
 MOVES = {
     "auto": Moves(gibbs=True, split_merges=1.0),
+    "focused": Moves(gibbs=True, split_merges=1.0, focused=True),
     "gibbs": Moves(gibbs=True, split_merges=0.0),
     "split-merge": Moves(gibbs=False, split_merges=5.0),
 }
@@ -90,7 +92,8 @@ def sample(
     n_jobs
         Threads; -1 is one a core. A seed gives the same draws whatever this is.
     moves
-        "auto" mixes Gibbs sweeps with split-merge moves. "gibbs" is plain algorithm 3, and
+        "auto" mixes Gibbs sweeps with split-merge moves. "focused" is the same, but rows that
+        tuning finds sure of their cluster are redrawn less often. "gibbs" is plain algorithm 3, and
         "split-merge" makes no other move.
     start
         Labels from which every chain starts. By default each makes a short search of its own.
@@ -133,7 +136,7 @@ def sample(
     store = Store((chains, n_draws // stride, len(latent.X)), running[0].latent.parts, label_budget)
     runner = Runner(running, store, stride, n_jobs, progress)
     with runner.running():
-        runner.tune(_mix(moves, store), tune)
+        runner.tune(_for_tuning(_mix(moves, store)), tune)
         runner.draw(mix := _mix(moves, store), n_draws // stride)
         while draws is None and not runner.interrupted:
             longer = _for_slow_chains(moves, _mix(moves, runner.store))
@@ -224,16 +227,24 @@ def _mix(moves: str, so_far: Store) -> Moves:
     one acceptance in about eight sweeps, as long as 1% or more are accepted; below that, proposals
     repay less and less. Until acceptance is measured, it is taken to fall as 1 / n.
     """
-    if moves != "auto":
+    if not _is_mixed(moves):
         return MOVES[moves]
     acceptance = (so_far.accepted + 1) / (so_far.proposed + so_far.labels.shape[-1] / 4)
     wanted, worthwhile = np.clip(0.12 / acceptance, 1, 4), max(300 * acceptance, 0.07)
     return MOVES[moves]._replace(split_merges=float(min(wanted, worthwhile)))
 
 
+def _is_mixed(moves: str) -> bool:
+    return MOVES[moves].gibbs and MOVES[moves].split_merges > 0
+
+
+def _for_tuning(mix: Moves) -> Moves:
+    return mix._replace(learning=_LEARNING * mix.focused)
+
+
 def _for_slow_chains(moves: str, mix: Moves) -> Moves:
     """Chains that need a longer run are mostly held up by small clusters that come and go."""
-    if moves != "auto":
+    if not _is_mixed(moves):
         return mix
     return mix._replace(split_merges=max(mix.split_merges, 0.5), evenly_picked=_EVENLY_PICKED)
 

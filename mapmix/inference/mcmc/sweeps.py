@@ -38,6 +38,13 @@ class Moves(NamedTuple):
     split_merges: float = 0.0  # proposals, on average; a fraction is met by tossing a coin
     inverse_temperature: float = 1.0  # Gibbs moves target the posterior to this power
     evenly_picked: int = 0  # further proposals, of clusters picked without regard to size
+    focused: bool = False  # whether rows are redrawn only as often as their attention says
+    learning: float = 0.0  # of that attention. Above 0 the sweeps only search, or tune.
+
+
+def searching(inverse_temperature: float = 1.0, split_merges: float = 0.0) -> Moves:
+    """Sweeps that need not be exact, and soon pass over the rows that are sure of their cluster."""
+    return Moves(True, split_merges, inverse_temperature, focused=True, learning=0.7)
 
 
 class Record(NamedTuple):
@@ -78,6 +85,8 @@ def run_sweeps(
         float(moves.split_merges),
         float(moves.inverse_temperature),
         int(moves.evenly_picked),
+        bool(moves.focused),
+        float(moves.learning),
     )
     partition.run(_sweep_and_record, moves, record, age, stored, rng)
     if partition.constraints.units is None:
@@ -99,7 +108,8 @@ def _sweep_and_record(
     tally, most_splits = record.tally, math.ceil(moves.split_merges) + moves.evenly_picked
     while tally[SWEEPS] < len(record.quantities):
         if moves.gibbs:
-            if not gibbs.sweep(clusters, moves.inverse_temperature, most_splits, rng):
+            focus = gibbs.Focus((age + tally[SWEEPS] + 1) * moves.focused, moves.learning)
+            if not gibbs.sweep(clusters, moves.inverse_temperature, focus, most_splits, rng):
                 return False
         elif not has_room(clusters, most_splits):
             return False

@@ -56,6 +56,7 @@ class Clusters(NamedTuple):
     labels: Ints
     slots: Floats  # (pack, field, lane). The last pack is scratch space for proposals.
     counts: Ints
+    attention: Floats  # by row: the share of focused sweeps that redraw it
     members: Ints  # scratch space for a list of rows
     numbers: Ints  # scratch space, one entry a slot
 

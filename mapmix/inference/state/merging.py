@@ -45,14 +45,18 @@ def merge_gain(clusters: Clusters, a: int, b: int) -> float:
 
 
 @inner
-def later_merge_gains(clusters: Clusters, a: int, pack: int) -> Lanes:
-    """``merge_gain`` of cluster a with each later one in a pack, all at once; 0 in other lanes."""
+def larger_merge_gains(clusters: Clusters, a: int, pack: int) -> Lanes:
+    """``merge_gain`` of cluster a with each larger one in a pack, all at once; 0 in other lanes."""
     scratch, n_clusters = scratch_pack(clusters), clusters.counts[N_CLUSTERS]
     apart, merged = pack_of(clusters, pack), pack_of(clusters, scratch)
+    # It is the smaller whose rows are added. Of equal ones, the earlier counts as larger.
+    sizes = apart[SIZE] + where(lane_numbers() + pack * WIDTH < a, 0.5, 0.0)
+    step = where(sizes > size_of(clusters, a), 1.0, 0.0)
+    if not largest(step):
+        return step
     for field in range(len(clusters.empty)):
         merged[field] = apart[field]
-    step = where(lane_numbers() + pack * WIDTH > a, where(apart[SIZE] > 0, 1.0, 0.0), 0.0)
-    for row in range(len(clusters.labels) if largest(step) else 0):
+    for row in range(len(clusters.labels)):
         if clusters.labels[row] == a:
             update(clusters, scratch, row, step, predict(clusters, scratch, row))
     gains = merged[MARGINAL] + lookup(clusters.log_cohesion, merged[SIZE])

@@ -55,6 +55,7 @@ class Partition:
             labels=np.empty(len(rows), dtype=np.int64),
             slots=np.empty((1, FAMILY + len(empty), WIDTH)),
             counts=np.zeros(4, dtype=np.int64),
+            attention=np.ones(len(rows)),
             members=np.empty(len(rows) + 1, dtype=np.int64),
             numbers=np.empty(0, dtype=np.int64),
         )
@@ -65,7 +66,7 @@ class Partition:
         labels = self._obeying(labels) if self.constraints else labels
         while len(self.clusters.numbers) < labels.max() + WIDTH:
             self._grow()
-        self.clusters.labels[:] = labels
+        self.clusters.labels[:], self.clusters.attention[:] = labels, 1.0
         compiled_clusters.fill(self.clusters)
 
     def _obeying(self, labels: Ints) -> Ints:

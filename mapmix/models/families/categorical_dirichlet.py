@@ -10,17 +10,19 @@ so T(x) marks the level of x, and h(x) = 1. A cluster of k rows, n_l of them at 
 with A the sum of alpha. The levels of all columns are numbered together, column after column.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.sparse import csr_array
+from scipy.special import digamma
 
 from mapmix.arrays import Bools, Floats, Ints
 from mapmix.compiled.elementary import log
-from mapmix.compiled.jit import compiled_methods
+from mapmix.compiled.jit import compiled, compiled_methods, inner
 from mapmix.compiled.lanes import LaneArray, Lanes, broadcast, lookup, maximum, where
 from mapmix.data.levels import Levels, as_levels, level_values, unknown_level
 from mapmix.data.table import Table
@@ -29,7 +31,7 @@ from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.component import Component, Encoding
 from mapmix.models.families.independent_columns import IndependentColumns, draw_gamma
 from mapmix.models.geometry import Quadratic
-from mapmix.models.hyperpriors import Hypermodel, Hyperprior, Step, Values
+from mapmix.models.hyperpriors import TRIES, Hypermodel, Hyperprior, Step, Values, shrink_window
 
 MOST_LEVELS = 1000  # in one column; the MAP search holds an indicator of each for every row
 TYPICAL_COUNT = 0.5  # of a level, a priori: Jeffreys' value
@@ -146,24 +148,45 @@ class _EvenCounts(Hypermodel):
         return {"alpha": values["alpha"][:, None] * self.layout.used}
 
     def given(self, X: Floats, labels: Ints) -> Step:
-        layout, sizes = self.layout, NUMPY.sizes(labels)[:, None]
-        counts, widths = layout.counts(layout.numbers(X), labels), layout.used.sum(axis=1)
+        counts = self.layout.counts(self.layout.numbers(X), labels)
+        edges = np.append(self.layout.starts, counts.shape[1])
 
-        # An empty cell adds nothing, and cells of one column with equal counts add the same.
-        clusters, levels = np.nonzero(counts)
-        keys = layout.columns[levels] * (len(X) + 1) + counts[clusters, levels].astype(int)
-        keys, times = np.unique(keys, return_counts=True)
-        columns, filled = np.divmod(keys, len(X) + 1)
-        starts = columns.searchsorted(np.arange(len(widths)))
+        def step(values: Values, rng: np.random.Generator) -> Values:
+            alpha = np.array(values["alpha"], dtype=float)
+            _redraw_alphas(alpha, counts, edges, np.empty(TRIES), rng)
+            return {"alpha": alpha}
 
-        def log_likelihood(tries: Floats) -> Any:
-            by_cell = gammaln(tries[:, columns] + filled) - gammaln(tries)[:, columns]
-            totals = gammaln(tries[:, None] * widths + sizes) - gammaln(tries[:, None] * widths)
-            return np.add.reduceat(by_cell * times, starts, axis=1) - totals.sum(axis=1)
+        return step
 
-        return lambda values, rng: {
-            "alpha": self.priors["alpha"].redraw(values["alpha"], log_likelihood, rng)
-        }
+
+@compiled
+def _redraw_alphas(
+    alpha: Floats, counts: Floats, edges: Ints, offsets: Floats, rng: np.random.Generator
+) -> None:
+    """A slice step for each column, whose levels are edges[j] up to edges[j + 1] of ``counts``."""
+    for j in range(len(alpha)):
+        own = counts[:, edges[j] : edges[j + 1]]
+        height = _log_posterior(alpha[j], own) + math.log1p(-rng.random())
+        shrink_window(offsets, rng)
+        for offset in offsets:
+            new = alpha[j] * math.exp(offset)
+            if _log_posterior(new, own) > height:
+                alpha[j] = new
+                break
+
+
+@inner
+def _log_posterior(alpha: float, counts: Floats) -> float:
+    """Of log alpha, given one column's counts (cluster, level), up to a constant."""
+    total, whole = -(math.log(alpha / TYPICAL_COUNT) ** 2) / 2, alpha * counts.shape[1]
+    of_level, of_whole = math.lgamma(alpha), math.lgamma(whole)
+    for k in range(len(counts)):
+        size = 0.0
+        for count in counts[k]:
+            total += math.lgamma(alpha + count) - of_level if count else 0.0
+            size += count
+        total -= math.lgamma(whole + size) - of_whole
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,22 +211,32 @@ class LevelLayout:
 
     def numbers(self, X: Floats) -> Ints:
         """The level of each cell. NaN gets some level of its column."""
-        distinct, levels = self._by_value
-        return np.asarray(levels[np.arange(X.shape[1]), distinct[:-1].searchsorted(X)])
+        numbers = np.empty(X.shape, dtype=np.int64)
+        _look_up(np.ascontiguousarray(X, dtype=float), *self._by_value, numbers)
+        return numbers
 
     @cached_property
-    def _by_value(self) -> tuple[Floats, Ints]:
-        """The distinct values of all columns, and for each column, the level that each one is."""
-        distinct, places = np.unique(self.values, return_inverse=True)
-        levels = np.repeat(self.starts[:, None], len(distinct), axis=1)
-        levels[self.columns, places] = np.arange(len(self.values))
-        return distinct, levels
+    def _by_value(self) -> tuple[Floats, Ints, Ints]:
+        """The levels' values, sorted within each column; their numbers; and the columns' edges."""
+        order = np.lexsort((self.values, self.columns))
+        return self.values[order], order, np.append(self.starts, len(order))
 
     def counts(self, numbers: Ints, labels: Ints, n_clusters: int = 0) -> Floats:
         """(cluster, level)"""
         shape = max(n_clusters, int(labels.max(initial=-1)) + 1), len(self.values)
         cells = (labels[:, None] * shape[1] + numbers).ravel()
         return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+@compiled
+def _look_up(X: Floats, values: Floats, levels: Ints, edges: Ints, numbers: Ints) -> None:
+    for j in range(X.shape[1]):
+        for row in range(len(X)):
+            low, width = edges[j], edges[j + 1] - edges[j]
+            while width > 1:  # a bisection with no branch to guess wrong
+                half = width // 2
+                low, width = low + half * (values[low + half] <= X[row, j]), width - half
+            numbers[row, j] = levels[low]
 
 
 def _log_integral(
@@ -231,18 +264,18 @@ class Categoricals(IndependentColumns):
     def variances(self) -> Floats:
         return self._average((self.layout.values - self.means[:, self.layout.columns]) ** 2)
 
-    def as_read(self, X: Floats) -> Ints:
-        return self.layout.numbers(X)
-
-    def log_cells(self, X: Any, cluster: int) -> Floats:
-        return np.asarray(self.log_shares[cluster].take(X))
+    def log_density(self, X: Floats) -> Floats:
+        seen = ~np.isnan(X)
+        marks = np.ones(seen.sum()), self.layout.numbers(X)[seen], np.r_[0, seen.sum(1).cumsum()]
+        return np.asarray(csr_array(marks, (len(X), len(self.layout.values))) @ self.log_shares.T)
 
     def draw_rows(self, labels: Ints, rng: np.random.Generator) -> Floats:
-        rows, starts = rng.random((len(labels), len(self.layout.starts))), self.layout.starts
-        for j, shares in enumerate(np.split(np.exp(self.log_shares), starts[1:], axis=1)):
-            passed = np.cumsum(shares[:, :-1], axis=1)[labels] <= rows[:, j, None]
-            rows[:, j] = self.layout.values[starts[j] + passed.sum(axis=1)]
-        return rows
+        # Each column's shares sum to 1, so in a running total column j of cluster k starts at k d + j.
+        starts, n_levels = self.layout.starts, self.log_shares.shape[1]
+        places = labels[:, None] * len(starts) + np.arange(len(starts))
+        passed = np.exp(self.log_shares).cumsum().searchsorted(places + rng.random(places.shape))
+        levels = passed - labels[:, None] * n_levels
+        return self.layout.values[np.clip(levels, starts, np.append(starts[1:], n_levels) - 1)]
 
 
 def _is_list(value: Any) -> bool:

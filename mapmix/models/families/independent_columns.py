@@ -20,9 +20,9 @@ class IndependentColumns(ABC):
     @abstractmethod
     def variances(self) -> Floats: ...
 
-    @abstractmethod
     def log_cells(self, X: Floats, cluster: int) -> Floats:
-        """The log density of each cell. What it gives for NaN is ignored."""
+        """The log density of each cell, for ``log_density``. What it gives for NaN is ignored."""
+        raise NotImplementedError
 
     @abstractmethod
     def draw_rows(self, labels: Ints, rng: np.random.Generator) -> Floats: ...
@@ -34,12 +34,7 @@ class IndependentColumns(ABC):
 
     def log_density(self, X: Floats) -> Floats:
         seen, clusters = ~np.isnan(X), range(len(self.means))
-        cells = self.as_read(X)
-        return np.column_stack([self.log_cells(cells, k).sum(axis=1, where=seen) for k in clusters])
-
-    def as_read(self, X: Floats) -> Any:
-        """The cells in the form that ``log_cells`` takes."""
-        return X
+        return np.column_stack([self.log_cells(X, k).sum(axis=1, where=seen) for k in clusters])
 
     def simulate(
         self, labels: Ints, rng: np.random.Generator, given: Floats | None = None

@@ -17,7 +17,7 @@ from mapmix.arrays import Floats, Ints
 from mapmix.compiled.jit import compiled, inlined, inner
 from mapmix.compiled.reference import by_reference
 from mapmix.models.algebra import NUMPY
-from mapmix.models.cholesky import invert_whitened, whiten
+from mapmix.models.cholesky import dot, factorise, invert_factor, invert_whitened, whiten
 from mapmix.models.hyperpriors import TRIES, shrink_window
 
 LEAST_NU0, LOG_EXCESS_NU0 = 2.0, math.log(5.0)
@@ -133,8 +133,8 @@ def _log_marginal(
     nu0: float,
     variances: Floats,
 ) -> float:
-    """The terms of the sum of log f_k that depend on nu0. Leaves B's whiteners in ``inverses``."""
-    total = 0.0
+    """The terms of the sum of log f_k that depend on nu0. Leaves B's factors in ``inverses``."""
+    total, whitened = 0.0, scratch.matrices[1, 0]
     for block in range(len(summary.edges) - 1):
         first, width = summary.edges[block], summary.edges[block + 1] - summary.edges[block]
         freedom, matrix = nu0 + width + 1, scratch.matrices[0, :width, :width]
@@ -145,14 +145,13 @@ def _log_marginal(
                     scatter = summary.scatters[k, first + j, i] if k >= 0 else 0.0
                     matrix[j, i] = nu0 * fixed.sigma0[first + j, i] + scatter
                 matrix[j, j] += _diagonal(fixed, first + j, nu0, variances[first + j])
-            whitener = scratch.inverses[max(k, 0), first : first + width, :width]
-            log_det, q, log_gammas = whiten(matrix, whitener), 0.0, 0.0
+            factor = scratch.inverses[max(k, 0), first : first + width, :width]
+            log_det, q, log_gammas = factorise(matrix, factor), 0.0, 0.0
             for j in range(width):
                 log_gammas += math.lgamma((freedom + size - j) / 2)
-                whitened = 0.0
-                for i in range(j + 1 if k >= 0 else 0):
-                    whitened += whitener[j, i] * (summary.means[k, first + i] - mu0[first + i])
-                q += whitened**2
+                offset = summary.means[k, first + j] - mu0[first + j] if k >= 0 else 0.0
+                whitened[j] = (offset - dot(factor[j], whitened, j)) * factor[j, j]
+                q += whitened[j] ** 2
             log_det += math.log1p(_weight(kappa0, size) * q)
             term = log_gammas - (freedom + size) / 2 * log_det
             total += term if k >= 0 else -len(summary.sizes) * term
@@ -201,6 +200,7 @@ def _invert(summary: Summary, scratch: Scratch) -> None:
             for j in range(width):
                 for i in range(j + 1):
                     whitener[j, i] = own[j, i]
+            invert_factor(whitener)
             invert_whitened(whitener, own)
 
 
