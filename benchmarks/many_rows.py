@@ -79,7 +79,7 @@ def killing_a_worker(client, after, work):
         return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
     def watch(start):
-        while not finished.wait(0.05):
+        while not finished.wait(0.5):
             if tasks_run() >= start + after:
                 killed.append(min(client.run(os.getpid).values()))
                 return os.kill(killed[0], signal.SIGKILL)

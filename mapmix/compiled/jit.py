@@ -12,7 +12,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import overload_method, register_jitable
+from numba.core.registry import CPUDispatcher
+from numba.extending import overload_method
 
 from mapmix.compiled.cache import DiskCache
 
@@ -21,22 +22,38 @@ Class = TypeVar("Class", bound=type)
 
 # Fused multiply-adds only: the kernels rely on NaN and infinity, which full fastmath assumes away.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"_nrt": False}
+_INNER = _OPTIONS | {"_nrt": False, "forceinline": False}
 _INLINED = _INNER | {"forceinline": True}
 
 
 def compiled(function: Function) -> Function:
+    """It may also be one that is ``inner`` to others."""
+    function = getattr(function, "py_func", function)
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = DiskCache(function)
     return cast(Function, dispatcher)
 
 
+class _Inner(CPUDispatcher):  # type: ignore[misc]
+    """Compiled once for each set of types, whoever calls it, and whatever constants they pass."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        unwrapped = {"nopython": True, "no_cpython_wrapper": True}
+        super().__init__(function, targetoptions=options | unwrapped)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
+
+
 def inner(function: Function) -> Function:
-    return cast(Function, register_jitable(forceinline=False, **_INNER)(function))
+    return cast(Function, _Inner(function, _INNER))
 
 
 def inlined(function: Function) -> Function:
-    return cast(Function, register_jitable(**_INLINED)(function))
+    return cast(Function, _Inner(function, _INLINED))
 
 
 _methods: dict[str, dict[type, Callable[..., Any]]] = {}

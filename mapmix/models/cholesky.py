@@ -34,7 +34,9 @@ def dot(left: Floats, right: Floats, length: int) -> float:
     for i in range(whole // 4):
         a, b = np.uint64(4 * i), np.uint64(4 * i + 1)
         c, d = np.uint64(4 * i + 2), np.uint64(4 * i + 3)
-        total += (left[a] * right[a] + left[b] * right[b]) + (left[c] * right[c] + left[d] * right[d])
+        total += (left[a] * right[a] + left[b] * right[b]) + (
+            left[c] * right[c] + left[d] * right[d]
+        )
     for i in range(whole, length):
         total += left[np.uint64(i)] * right[np.uint64(i)]
     return total

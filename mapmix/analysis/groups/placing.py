@@ -13,13 +13,13 @@ and dividing those clusters would remove it, so such rows do not count in n_ac.
 """
 
 import numpy as np
-from scipy.special import softmax
 
 from mapmix.analysis.groups.pieces import cross_table
 from mapmix.analysis.groups.sources import Source
 from mapmix.arrays import Floats, Ints
 
 _STRAY_COUNT = 1e-3  # added to every n_ac
+_NEGLIGIBLE = -300.0  # a log share; products of lower ones would be slow subnormal numbers
 _A_FEW = 0.2  # of the cluster's rows, and of the group's
 
 
@@ -41,4 +41,8 @@ def group_probabilities(source: Source, pieces: Ints, groups: Ints, rows: Floats
 
 def as_shares(log_terms: Floats) -> Floats:
     """A row too remote for any density to be told from 0 is shared equally."""
-    return np.asarray(softmax(np.fmax(log_terms, -1e300), axis=1))
+    # With the rows running fastest, NumPy's loops are long.
+    gaps = np.fmax(log_terms, -1e300, order="F")
+    gaps -= gaps.max(axis=1, keepdims=True)
+    terms = np.exp(gaps, out=np.zeros_like(gaps), where=gaps > _NEGLIGIBLE)
+    return np.asarray(terms / terms.sum(axis=1, keepdims=True))

@@ -71,10 +71,10 @@ def rows_to_show(labels: Ints, about: int) -> list[Ints]:
 
 
 def scatter_clusters(
-    ax: Axes, points: Floats, shown: list[Ints], growth: Floats | None = None
+    ax: Axes, points: Floats, shown: list[Ints], growth: Floats | None = None, panels: int = 1
 ) -> None:
     """Large clusters first, so that they do not hide the small."""
-    look = style.point_style(sum(map(len, shown)))
+    look = style.point_style(sum(map(len, shown)), panels)
     for cluster in np.argsort([-len(rows) for rows in shown], kind="stable"):
         rows = shown[cluster]
         if len(rows):
@@ -219,7 +219,7 @@ def pairs(
             panel.sharex(axes[j, j])
             if j:
                 panel.sharey(axes[i, 0])
-            scatter_clusters(panel, table.values[:, [j, i]], shown)
+            scatter_clusters(panel, table.values[:, [j, i]], shown, panels=size * (size - 1) // 2)
         if unit := units[j]:
             _log_axis(panel, "x", table.values[:, j], unit)
         if (unit := units[i]) and i != j:
