@@ -34,15 +34,19 @@ def group_probabilities(source: Source, pieces: Ints, groups: Ints, rows: Floats
         held = in_group.T @ counts  # (group, cluster)
         crossed = held < _A_FEW * np.minimum(held.sum(axis=0), held.sum(axis=1, keepdims=True))
         kept = np.where(crossed[groups], 0, counts) + _STRAY_COUNT
-        total += as_shares(terms) / (densities @ kept) @ kept.T
+        shares = as_shares(terms).T
+        shares /= kept.T @ densities.T
+        total += (kept @ shares).T
     by_group = (total * densities) @ in_group
     return np.asarray(by_group / by_group.sum(axis=1, keepdims=True))
 
 
 def as_shares(log_terms: Floats) -> Floats:
     """A row too remote for any density to be told from 0 is shared equally."""
-    # With the rows running fastest, NumPy's loops are long.
-    gaps = np.fmax(log_terms, -1e300, order="F")
-    gaps -= gaps.max(axis=1, keepdims=True)
-    terms = np.exp(gaps, out=np.zeros_like(gaps), where=gaps > _NEGLIGIBLE)
-    return np.asarray(terms / terms.sum(axis=1, keepdims=True))
+    # In place, with the rows running fastest: on a long table, fresh memory costs more than sums.
+    terms = np.fmax(log_terms, -1e300, order="F")
+    terms -= terms.max(axis=1, keepdims=True)
+    np.exp(terms, out=terms, where=terms > _NEGLIGIBLE)
+    np.maximum(terms, 0, out=terms)
+    terms /= terms.sum(axis=1, keepdims=True)
+    return np.asarray(terms)

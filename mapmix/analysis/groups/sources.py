@@ -117,14 +117,14 @@ class SampledSubjects:
 def _log_terms(X: Floats, model: Mixture, labels: Ints, rows: Floats, seed: int) -> Floats:
     """Cells that are missing can be integrated out only once parameters have been drawn."""
     sizes, complete = np.bincount(labels), ~np.isnan(rows).any(axis=1)
+    if complete.all():
+        seats = np.append(labels, np.full(len(rows), UNASSIGNED))
+        return Partition(np.vstack([X, rows]), model, seats, len(X) + 1).log_weights(len(X))[:, :-1]
     terms = np.empty((len(rows), len(sizes)))
     if complete.any():
-        seats = np.append(labels, np.full(complete.sum(), UNASSIGNED))
-        partition = Partition(np.vstack([X, rows[complete]]), model, seats, len(X) + 1)
-        terms[complete] = partition.log_weights(len(X))[:, :-1]
-    if not complete.all():
-        drawn = model.component.draw_parameters(X, labels, len(sizes), np.random.default_rng(seed))
-        terms[~complete] = drawn.log_density(rows[~complete]) + np.log(sizes)
+        terms[complete] = _log_terms(X, model, labels, rows[complete], seed)
+    drawn = model.component.draw_parameters(X, labels, len(sizes), np.random.default_rng(seed))
+    terms[~complete] = drawn.log_density(rows[~complete]) + np.log(sizes)
     return terms
 
 

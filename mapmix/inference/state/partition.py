@@ -146,7 +146,8 @@ class Partition:
         log_base = self.log_base[first:last]
         weights = np.empty((len(log_base), self.n_clusters + 1))
         compiled_clusters.weigh_rows(self.clusters, first, weights)
-        return self.constraints.of_rows(weights + log_base[:, None])
+        weights += log_base[:, None]
+        return self.constraints.of_rows(weights)
 
 
 @lru_cache(maxsize=4)

@@ -270,7 +270,7 @@ class Categoricals(IndependentColumns):
         return np.asarray(csr_array(marks, (len(X), len(self.layout.values))) @ self.log_shares.T)
 
     def draw_rows(self, labels: Ints, rng: np.random.Generator) -> Floats:
-        # Each column's shares sum to 1, so in a running total column j of cluster k starts at k d + j.
+        # Each column's shares sum to 1, so cluster k's column j starts at k d + j in their total.
         starts, n_levels = self.layout.starts, self.log_shares.shape[1]
         places = labels[:, None] * len(starts) + np.arange(len(starts))
         passed = np.exp(self.log_shares).cumsum().searchsorted(places + rng.random(places.shape))

@@ -140,7 +140,7 @@ def encode_blocks(priors: Sequence[NormalInverseWishart], tables: Sequence[Float
     edges = np.cumsum([0] + [X.shape[1] for X in tables])
     kappas = np.array([prior.kappa0 for prior in priors])
     kernel = WishartKernel(edges, kappas, np.array(freedoms), constants)
-    encoded = np.ascontiguousarray(np.hstack(rows))
+    encoded = np.ascontiguousarray(np.hstack(rows) if len(rows) > 1 else rows[0])
     return Encoding(kernel, encoded, kernel._empty(), np.full(len(encoded), log_base))
 
 
