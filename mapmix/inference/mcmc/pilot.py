@@ -156,8 +156,8 @@ def find_start(
         return _search(latent, recipes, rng, budget)
     # Cells drawn from fine clusters would vouch for those clusters, so begin from a single one.
     latent = start_from(latent, np.zeros(len(latent.X), dtype=np.int64), rng).latent
-    for _ in range(2):
-        chain = Chain.at(*_search(latent, recipes, rng, budget)[:2], rng)
+    for tried in recipes[:1], recipes:  # The first search only improves the cells.
+        chain = Chain.at(*_search(latent, tried, rng, budget)[:2], rng)
         n_redraws = int(np.clip(2e6 // latent.X.size, 4, 16))
         chain.advance(Moves(split_merges=2), n_redraws, chain.period, np.arange(0))
         latent = chain.latent

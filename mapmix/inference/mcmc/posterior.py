@@ -21,7 +21,7 @@ from mapmix.models.mixture import Mixture
 
 # Past this R-hat the chains are plainly in different places, whatever the run length.
 _PLAIN_DISAGREEMENT = 1.2
-_MOST_RESCORED, _CELLS_RESCORED = 4000, 4_000_000  # draws, and draws times cells
+_MOST_RESCORED, _CELLS_RESCORED = 4000, 500_000  # draws, and draws times cells
 
 
 @dataclass(frozen=True, eq=False, repr=False)

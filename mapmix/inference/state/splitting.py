@@ -46,9 +46,11 @@ def two_means(points: Floats, rng: np.random.Generator) -> Floats:
     """Each point's position across the boundary that a few steps of 2-means find."""
     centred = points - points.mean(axis=0)
     positions = centred @ centred[rng.integers(len(points))]
+    beyond: Bools = np.zeros(len(points), dtype=bool)
     for _ in range(5):
-        beyond: Bools = positions > 0
-        if not 0 < (count := np.count_nonzero(beyond)) < len(points):
+        before, beyond = beyond, positions > 0
+        count = np.count_nonzero(beyond)
+        if not 0 < count < len(points) or beyond.tobytes() == before.tobytes():
             break
         # The points are centred, so the sides' means are total / count and -total / the rest.
         total, rest = beyond @ centred, len(points) - count

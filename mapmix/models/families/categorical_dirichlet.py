@@ -93,12 +93,10 @@ class CategoricalDirichlet(Component):
 
     def encode(self, X: Floats) -> Encoding:
         numbers, alpha = self._layout.numbers(X), self.alpha[self._layout.used]
-        sizes = np.arange(len(X) + 1)
-        constants = -sum(np.log(total + sizes) for total in self.alpha.sum(axis=1))
+        constants = -np.log(self.alpha.sum(axis=1)[:, None] + np.arange(len(X) + 1.0)).sum(axis=0)
         digits = max(-np.log10(alpha.min()), np.log10(alpha.max() + len(X)))
-        kernel = CategoryKernel(max(1, int(290 / digits)), np.asarray(constants))
-        rows = np.stack([numbers, alpha[numbers]], axis=-1).reshape(len(X), -1)
-        rows = np.ascontiguousarray(rows)
+        kernel = CategoryKernel(max(1, int(290 / digits)), constants)
+        rows = np.column_stack([np.arange(len(alpha)), alpha]).take(numbers, 0).reshape(len(X), -1)
         return Encoding(kernel, rows, kernel._empty(len(alpha)), np.zeros(len(X)))
 
     def hypermodel(self, X: Floats) -> Hypermodel:

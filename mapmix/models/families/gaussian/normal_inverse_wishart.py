@@ -169,6 +169,12 @@ LOG_DET, JOIN_CONSTANT, STAY_CONSTANT, SCRATCH = range(4)
 MEAN, PRECISION, U = range(3)
 
 
+@lru_cache(maxsize=4)
+def _empty_fields(edges: tuple[int, ...]) -> Floats:
+    columns = [[0, 1] + [0] * j for width in np.diff(edges) for j in range(width)]
+    return np.concatenate([np.zeros(SCRATCH + 2 * len(columns)), *columns])
+
+
 @compiled_methods
 class WishartKernel(NamedTuple):
     edges: Ints  # block b is columns edges[b] up to edges[b + 1]
@@ -177,8 +183,7 @@ class WishartKernel(NamedTuple):
     constants: Floats  # by cluster size: the terms of the log predictive that depend on it alone
 
     def _empty(self) -> Floats:
-        columns = [[0, 1] + [0] * j for width in np.diff(self.edges) for j in range(width)]
-        return np.concatenate([np.zeros(SCRATCH + 2 * len(columns)), *columns])
+        return _empty_fields(tuple(self.edges.tolist())).copy()
 
     def log_predictive(self, cluster: LaneArray, x: Floats, size: Lanes, step: Lanes) -> Lanes:
         result = where(step > 0, cluster[JOIN_CONSTANT], cluster[STAY_CONSTANT])
