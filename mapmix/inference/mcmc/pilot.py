@@ -20,7 +20,7 @@ from mapmix.inference.mcmc.chain import Chain
 from mapmix.inference.mcmc.copies import Originals
 from mapmix.inference.mcmc.latent import Latent, stacked, typical, typical_of_fewest
 from mapmix.inference.mcmc.starts import RECIPES, Recipe, RoughPartitions
-from mapmix.inference.mcmc.sweeps import Moves, run_sweeps, searching
+from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.state.climbing import climb
 from mapmix.inference.state.clusters import UNASSIGNED
 from mapmix.inference.state.splitting import halve_all, split_where_better
@@ -156,8 +156,8 @@ def find_start(
         return _search(latent, recipes, rng, budget)
     # Cells drawn from fine clusters would vouch for those clusters, so begin from a single one.
     latent = start_from(latent, np.zeros(len(latent.X), dtype=np.int64), rng).latent
-    for tried in recipes[:1], recipes:  # The first search only improves the cells.
-        chain = Chain.at(*_search(latent, tried, rng, budget)[:2], rng)
+    for _ in range(2):
+        chain = Chain.at(*_search(latent, recipes, rng, budget)[:2], rng)
         n_redraws = int(np.clip(2e6 // latent.X.size, 4, 16))
         chain.advance(Moves(split_merges=2), n_redraws, chain.period, np.arange(0))
         latent = chain.latent
@@ -231,8 +231,8 @@ def _improved(start: Start, n_sweeps: int, rng: np.random.Generator, budget: flo
         latent = latent.suited_to(labels, rng, _SETTLING_STEPS * (1 if turn else 2))
         partition = latent.partition(labels)
         if turn == 0:
-            run_sweeps(partition, searching(split_merges=1), n_sweeps, rng)
-            run_sweeps(partition, searching(inverse_temperature=2), n_sweeps // 3, rng)
+            run_sweeps(partition, Moves(split_merges=1), n_sweeps, rng)
+            run_sweeps(partition, Moves(inverse_temperature=2), n_sweeps // 3, rng)
         climb(partition, most_passes=8)
         for _ in range(_ROUNDS_OF_SPLITS):
             work += 20 * partition.work_of_a_sweep + _WORK_OF_A_SPLIT * (partition.n_clusters + 10)
@@ -261,7 +261,7 @@ def _shaken(start: Start, rng: np.random.Generator, budget: float) -> Start:
         climb(partition := latent.partition(labels), most_passes=2)
         labels, before = partition.labels, partition.log_joint
         halve_all(partition, features, rng)
-        run_sweeps(partition, searching(power), 10, rng)
+        run_sweeps(partition, Moves(inverse_temperature=power), 10, rng)
         work += 25 * partition.work_of_a_sweep
         climb(partition, most_passes=4, merges=False)
         climb(partition, most_passes=12)
