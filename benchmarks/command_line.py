@@ -46,7 +46,12 @@ def run(data: Path | None) -> None:
         fit = "-m", "mapmix", "fit", "--out", str(folder / "out")
         cold = python(folder, *fit, "faithful")
         assert "Compiling" in cold.output
-        within("mapmix fit faithful, first run", cold.seconds, 30, "s")
+        report("mapmix fit faithful, with no bytecode of any library", f"{cold.seconds:.2f} s")
+        for kernel in [*folder.rglob("*.nb[ic]")]:  # pip leaves bytecode, but no kernels
+            kernel.unlink()
+        first = python(folder, *fit, "faithful")
+        assert "Compiling" in first.output
+        within("mapmix fit faithful, first run", first.seconds, 30, "s")
         warm = min(python(folder, *fit, "faithful") for _ in range(3))
         within("mapmix fit faithful, compiled", warm.seconds, 3, "s")
         imported = min(python(folder, "-c", "import mapmix") for _ in range(3))

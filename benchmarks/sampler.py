@@ -101,8 +101,9 @@ def effective_samples(name):
 
 def sweeps_a_second(shape):
     (X, truth), sweeps = overlapping_gaussians(*shape), 5_000_000 // shape[0]
-    post = one_chain(X, VAGUE, draws=1, tune=50, seed=1)
-    post, seconds = timed(lambda: mm.sample_more(post, sweeps, n_jobs=1, seed=1, progress=False), 2)
+    start = one_chain(X, VAGUE, draws=1, tune=50, seed=1).labels[0, -1]
+    run = partial(one_chain, X, VAGUE, tune=sweeps // 10, start=start, seed=1)
+    post, seconds = timed(lambda: run(draws=sweeps - sweeps // 10), 2)
     out = in_r("BNPmix", BNPMIX, X, VAGUE, sweeps=sweeps, burn=sweeps - 2, method=1)
     peers = {"BNPmix ICS": sweeps / out["seconds"][0]} if out else {}
     case = f"sweeps, {shape}, ARI {refitted_ari(X, truth, post.labels[0, -1]):.2f}"

@@ -20,7 +20,7 @@ from benchmarks.harness import compare, report, run_r, timed
 MCLUST = """
 models <- setdiff(mclust.options("emModelNames"), if (ncol(X) > 20) c("EVE", "VVE"))
 set.seed(1)
-give("labels", Mclust(X, modelNames = models, verbose = FALSE)$classification)
+try(give("labels", Mclust(X, modelNames = models, verbose = FALSE)$classification))
 """
 QUIET = {"seed": 0, "n_jobs": 1, "progress": False}
 
@@ -37,7 +37,7 @@ def measurements(suite, tables, folder):
         row["mm.cluster"] = min(timed(lambda X=X: mm.cluster(X, **QUIET))[1] for _ in repeats(X))
         complete = X.loc[:, X.nunique() > 1].select_dtypes("number").dropna()
         peer, seconds = timed(lambda X=complete: run_r("mclust", MCLUST, X=X))
-        if peer:
+        if peer and len(peer["labels"]):  # It may fail to fit a wide table.
             ari = best_ari(classes.loc[complete.index], peer["labels"])
             row |= {"mclust": seconds, "its ARI": ari}
         rows[name] = row

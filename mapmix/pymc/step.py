@@ -29,7 +29,8 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
     """Gibbs and split-merge moves on one vector of labels. ``pm.sample`` picks it by itself.
 
     ``sweeps`` is the number made for each draw: by default up to 30, and fewer for more rows.
-    ``moves`` is as in ``mm.sample``. Set them with ``pm.sample(collapsed_gibbs={"sweeps": 5})``.
+    ``moves`` is as in ``mm.sample``, but every row is always redrawn. Set them with
+    ``pm.sample(collapsed_gibbs={"sweeps": 5})``.
     """
 
     name = "collapsed_gibbs"

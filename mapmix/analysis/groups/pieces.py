@@ -85,7 +85,7 @@ def find_pieces(
     lower, upper = np.quantile(log_density, [0.25, 0.75])
     depth = (lower - log_density) / max(upper - lower, 1)
     background = _background(pieces, draws, points, log_density, depth)[pieces]
-    alone = np.mean([np.bincount(labels)[labels] < _fewest(len(labels)) for labels in draws], 0)
+    alone = np.mean([np.bincount(labels)[labels] < fewest_rows(len(labels)) for labels in draws], 0)
     # A tiny piece may be no more than a few rows on which two draws happen to differ.
     in_a_scatter = background & (np.bincount(pieces)[pieces] >= _FEWEST_ROWS)
     outliers = (in_a_scatter | (alone > 0.5)) & (depth > _SPARSE) | background & (depth > _FAR_OUT)
@@ -102,8 +102,8 @@ def telling_rows(pieces: Ints, complete: Bools) -> Bools:
     return np.asarray(complete | ~has_enough | (complete.mean() < 0.5))
 
 
-def _fewest(n_rows: int) -> int:
-    """A tiny table has no rows to spare."""
+def fewest_rows(n_rows: int) -> int:
+    """Of a group. A tiny table has no rows to spare."""
     return min(_FEWEST_ROWS, n_rows // 10)
 
 
@@ -131,7 +131,9 @@ def _background(
     room = np.log(sizes) - heights  # rows over density is volume
     sparse = depths > _SPARSE
     diffuse = sparse & (room > np.median(room[pieces]) + _WIDER)
-    found = (sizes < _fewest(len(pieces))) | sparse & (sizes < _LEAST_SPARSE_SHARE * len(pieces))
+    found = (sizes < fewest_rows(len(pieces))) | sparse & (
+        sizes < _LEAST_SPARSE_SHARE * len(pieces)
+    )
     for k in np.flatnonzero(diffuse & ~found):
         found[k] = _surrounds(points[pieces == k], points[~diffuse[pieces]])
     shared = Overlaps.of(pieces, draws).mean_shared

@@ -15,7 +15,7 @@ from mapmix.analysis.groups.classes import (
 )
 from mapmix.analysis.groups.cutting import Cut, cut_tree
 from mapmix.analysis.groups.geometry import standard_points
-from mapmix.analysis.groups.pieces import cross_table
+from mapmix.analysis.groups.pieces import cross_table, fewest_rows
 from mapmix.analysis.groups.placing import group_probabilities
 from mapmix.analysis.groups.sources import SampledSubjects, Source, source_for
 from mapmix.analysis.groups.tree import GroupTree, grow_tree
@@ -258,17 +258,23 @@ def _with_rows_left_out(groups: Groups) -> Groups:
 def _real_groups(
     source: Source, tree: GroupTree, points: Floats, count: int, asked: bool
 ) -> tuple[Cut, Floats]:
-    """If the number was asked for, a split that leaves one side hardly a row is passed over."""
-    whole: set[int] = set()
-    while len((cut := cut_tree(tree, points, count, whole)).nodes) == count:
-        shares = _placed(source, cut.pieces, cut.groups, source.rows)
-        won, own = (
-            np.bincount(each + 1, minlength=count + 1)[1:]
-            for each in (labels_from(shares), cut.labels)
-        )
-        if not asked or count == 1 or (won >= _LEAST_KEPT * own).all():
-            return cut, shares
-        whole.add(cut.parents[int(np.argmin(won / own))])
+    """If the number was asked for, a split that leaves one side hardly a row is passed over.
+
+    Half of a piece must be large enough for a group, unless the number cannot be reached so.
+    """
+    for fewest in fewest_rows(len(points)), 0:
+        whole: set[int] = set()
+        while len((cut := cut_tree(tree, points, count, whole)).nodes) == count:
+            shares = _placed(source, cut.pieces, cut.groups, source.rows)
+            won, own = (
+                np.bincount(each + 1, minlength=count + 1)[1:]
+                for each in (labels_from(shares), cut.labels)
+            )
+            is_half = np.array(cut.nodes) > 2 * tree.n_pieces - 2
+            kept = won / np.maximum(_LEAST_KEPT * own, fewest * is_half)
+            if not asked or count == 1 or kept.min() >= 1:
+                return cut, shares
+            whole.add(cut.parents[int(kept.argmin())])
     raise ValueError(
         f"n_clusters is {count}, but the rows cannot be told apart into so many groups"
     )

@@ -12,7 +12,7 @@ with A the sum of alpha. The levels of all columns are numbered together, column
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +20,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import digamma
 
-from mapmix.arrays import Bools, Floats, Ints
+from mapmix.arrays import Floats, Ints
 from mapmix.compiled.elementary import log
 from mapmix.compiled.jit import compiled, compiled_methods, inner
 from mapmix.compiled.lanes import LaneArray, Lanes, broadcast, lookup, maximum, where
@@ -30,6 +30,7 @@ from mapmix.models import arguments
 from mapmix.models.algebra import NUMPY, Algebra
 from mapmix.models.component import Component, Encoding
 from mapmix.models.families.independent_columns import IndependentColumns, draw_gamma
+from mapmix.models.families.level_layout import LevelLayout
 from mapmix.models.geometry import Quadratic
 from mapmix.models.hyperpriors import TRIES, Hypermodel, Hyperprior, Step, Values, shrink_window
 
@@ -96,7 +97,8 @@ class CategoricalDirichlet(Component):
         constants = -np.log(self.alpha.sum(axis=1)[:, None] + np.arange(len(X) + 1.0)).sum(axis=0)
         digits = max(-np.log10(alpha.min()), np.log10(alpha.max() + len(X)))
         kernel = CategoryKernel(max(1, int(290 / digits)), constants)
-        rows = np.column_stack([np.arange(len(alpha)), alpha]).take(numbers, 0).reshape(len(X), -1)
+        by_level: Floats = np.column_stack([np.arange(len(alpha), dtype=float), alpha])
+        rows = by_level.take(numbers, axis=0).reshape(len(X), -1)
         return Encoding(kernel, rows, kernel._empty(len(alpha)), np.zeros(len(X)))
 
     def hypermodel(self, X: Floats) -> Hypermodel:
@@ -187,56 +189,6 @@ def _log_posterior(alpha: float, counts: Floats) -> float:
     return total
 
 
-@dataclass(frozen=True, eq=False)
-class LevelLayout:
-    """The levels of all columns, in one sequence."""
-
-    values: Floats  # the cell of X that stands for each
-    columns: Ints  # the column of each
-    starts: Ints  # for each column, the number of its first level
-    in_t: Bools  # whether T marks each; a column's only level is marked, so that T is never empty
-    used: Bools  # (column, level): the entries of alpha that belong to a level
-
-    @staticmethod
-    @lru_cache(maxsize=16)
-    def of(levels: tuple[Levels, ...]) -> "LevelLayout":
-        widths = np.array([len(each) for each in levels])
-        used = np.arange(widths.max()) < widths[:, None]
-        columns, places = np.nonzero(used)
-        values = np.concatenate([level_values(each) for each in levels])
-        in_t = (places > 0) | (widths == 1)[columns]
-        return LevelLayout(values, columns, np.cumsum(widths) - widths, in_t, used)
-
-    def numbers(self, X: Floats) -> Ints:
-        """The level of each cell. NaN gets some level of its column."""
-        numbers = np.empty(X.shape, dtype=np.int64)
-        _look_up(np.ascontiguousarray(X, dtype=float), *self._by_value, numbers)
-        return numbers
-
-    @cached_property
-    def _by_value(self) -> tuple[Floats, Ints, Ints]:
-        """The levels' values, sorted within each column; their numbers; and the columns' edges."""
-        order = np.lexsort((self.values, self.columns))
-        return self.values[order], order, np.append(self.starts, len(order))
-
-    def counts(self, numbers: Ints, labels: Ints, n_clusters: int = 0) -> Floats:
-        """(cluster, level)"""
-        shape = max(n_clusters, int(labels.max(initial=-1)) + 1), len(self.values)
-        cells = (labels[:, None] * shape[1] + numbers).ravel()
-        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
-
-
-@compiled
-def _look_up(X: Floats, values: Floats, levels: Ints, edges: Ints, numbers: Ints) -> None:
-    for j in range(X.shape[1]):
-        for row in range(len(X)):
-            low, width = edges[j], edges[j + 1] - edges[j]
-            while width > 1:  # a bisection with no branch to guess wrong
-                half = width // 2
-                low, width = low + half * (values[low + half] <= X[row, j]), width - half
-            numbers[row, j] = levels[low]
-
-
 def _log_integral(
     sizes: Any, counts: Any, algebra: Algebra, alpha: Any, layout: LevelLayout
 ) -> Any:
@@ -273,7 +225,8 @@ class Categoricals(IndependentColumns):
         places = labels[:, None] * len(starts) + np.arange(len(starts))
         passed = np.exp(self.log_shares).cumsum().searchsorted(places + rng.random(places.shape))
         levels = passed - labels[:, None] * n_levels
-        return self.layout.values[np.clip(levels, starts, np.append(starts[1:], n_levels) - 1)]
+        last = np.append(starts[1:], n_levels) - 1
+        return np.asarray(self.layout.values[levels.clip(starts, last)])
 
 
 def _is_list(value: Any) -> bool:

@@ -6,6 +6,8 @@ from enumeration import all_partitions, assert_reaches_posterior, exact_posterio
 from normal_priors import PRIORS, ROWS, components
 
 import mapmix as mm
+from mapmix.data.reading import as_table
+from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.state import partition
 
 
@@ -20,6 +22,35 @@ def test_draws_reach_the_exact_posterior(d, family, prior, moves):
     assert post.best_visited.log_joint == pytest.approx(model.log_joint(X, post.best_visited))
     best = all_partitions(6)[exact_posterior(X, model).argmax()]
     np.testing.assert_array_equal(post.best_visited.labels, best)
+
+
+@pytest.mark.parametrize("split_merges", [0, 1])
+def test_focused_sweeps_are_exact_however_uneven_the_attention(split_merges):
+    model = mm.Mixture(components(2)["NIW"]).for_table(as_table(ROWS))
+    state = partition.Partition(ROWS, model, np.zeros(6, dtype=int))
+    state.clusters.attention[:] = attention = [1, 0.125, 0.5, 0.3, 0.125, 0.77]
+    moves, rng = Moves(split_merges=split_merges, focused=True), np.random.default_rng(1)
+    labels = run_sweeps(state, moves, 100_000, rng, stored=np.arange(100_000)).labels
+    assert_reaches_posterior(labels, ROWS, model)
+    assert state.clusters.attention.tolist() == attention
+
+
+def test_attention_is_learned_in_tuning_alone(monkeypatch):
+    rng, seen = np.random.default_rng(0), []
+    X = np.r_[rng.normal(size=(40, 8)), rng.normal(30, size=(40, 8))]
+
+    def watched(state, moves, *rest, **named):
+        record = run_sweeps(state, moves, *rest, **named)
+        seen.append((moves.learning > 0, state.clusters.attention.copy()))
+        return record
+
+    monkeypatch.setattr("mapmix.inference.mcmc.chain.run_sweeps", watched)
+    mm.sample(X, draws=100, tune=50, chains=1, moves="focused", seed=0, progress=False)
+    last_tuned = max(turn for turn, (is_learning, _) in enumerate(seen) if is_learning)
+    frozen, later = seen[last_tuned][1], seen[last_tuned + 1 :]
+    assert np.median(frozen) == pytest.approx(1 / 8, abs=0.02)
+    assert len(later) >= 100 // 8
+    assert all(np.array_equal(attention, frozen) for _, attention in later)
 
 
 @pytest.mark.parametrize("moves", ["gibbs", "split-merge"])
