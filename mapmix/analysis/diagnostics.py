@@ -125,9 +125,10 @@ def _untested_stillness(table: pd.DataFrame, post: Posterior) -> str | None:
     proposals = post.split_merges * post.n_clusters.size
     if (table.note[["n_clusters", "entropy"]] != "constant").any() or proposals >= _LEAST_PROPOSALS:
         return None
+    advice = 'moves="auto"' if post.moves == "gibbs" else "a larger draws="
     return (
         "No chain left its start, and too few splits and merges were proposed to tell certainty "
-        'from being stuck. Run longer, with moves="auto".'
+        f"from being stuck. Run longer, with {advice}."
     )
 
 

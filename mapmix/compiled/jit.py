@@ -24,6 +24,7 @@ Class = TypeVar("Class", bound=type)
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"_nrt": False, "forceinline": False}
 _INLINED = _INNER | {"forceinline": True}
+_UNWRAPPED = {"nopython": True, "no_cpython_wrapper": True}  # Python calls the original function
 
 
 def compiled(function: Function) -> Function:
@@ -37,23 +38,19 @@ def compiled(function: Function) -> Function:
 class _Inner(CPUDispatcher):  # type: ignore[misc]
     """Compiled once for each set of types, whoever calls it, and whatever constants they pass."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        unwrapped = {"nopython": True, "no_cpython_wrapper": True}
-        super().__init__(function, targetoptions=options | unwrapped)
-
     def get_call_template(self, args: Any, kws: Any) -> Any:
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.py_func(*arguments)
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.py_func(*arguments, **named)
 
 
 def inner(function: Function) -> Function:
-    return cast(Function, _Inner(function, _INNER))
+    return cast(Function, _Inner(function, targetoptions=_INNER | _UNWRAPPED))
 
 
 def inlined(function: Function) -> Function:
-    return cast(Function, _Inner(function, _INLINED))
+    return cast(Function, _Inner(function, targetoptions=_INLINED | _UNWRAPPED))
 
 
 _methods: dict[str, dict[type, Callable[..., Any]]] = {}

@@ -11,7 +11,7 @@ import numpy as np
 
 from mapmix.analysis.groups.pieces import BACKGROUND
 from mapmix.analysis.groups.tree import ADDED_TO_RANK, GroupTree
-from mapmix.arrays import Floats, Ints
+from mapmix.arrays import Bools, Floats, Ints
 
 # Times the share of the variance that a cut leaves. The halves of a Gaussian then leak about 0.45.
 _LEAK_A_VARIANCE = 1.2
@@ -22,6 +22,7 @@ class Cut(NamedTuple):
     groups: Ints  # (piece,)
     nodes: list[int]  # (group,): its node of the tree; a half has a number past the root's
     parents: list[int]  # (group,): the node whose split made it
+    is_half: Bools  # (group,): whether that split divided a piece
 
     @property
     def labels(self) -> Ints:
@@ -60,7 +61,8 @@ def cut_tree(tree: GroupTree, points: Floats, n_groups: int, whole: Collection[i
     groups = np.empty(pieces.max() + 1, np.int64)
     for group, own in enumerate(members.values()):
         groups[own] = group
-    return Cut(pieces, groups, list(members), [parents[node] for node in members])
+    nodes = list(members)
+    return Cut(pieces, groups, nodes, [parents[node] for node in nodes], np.array(nodes) > root)
 
 
 def _halving(points: Floats, rows: Ints) -> tuple[float, Ints]:

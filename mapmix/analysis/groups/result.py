@@ -262,7 +262,7 @@ def _real_groups(
 
     Half of a piece must be large enough for a group, unless the number cannot be reached so.
     """
-    for fewest in fewest_rows(len(points)), 0:
+    for fewest in sorted({fewest_rows(len(points)), 0}, reverse=True):
         whole: set[int] = set()
         while len((cut := cut_tree(tree, points, count, whole)).nodes) == count:
             shares = _placed(source, cut.pieces, cut.groups, source.rows)
@@ -270,8 +270,7 @@ def _real_groups(
                 np.bincount(each + 1, minlength=count + 1)[1:]
                 for each in (labels_from(shares), cut.labels)
             )
-            is_half = np.array(cut.nodes) > 2 * tree.n_pieces - 2
-            kept = won / np.maximum(_LEAST_KEPT * own, fewest * is_half)
+            kept = won / np.maximum(_LEAST_KEPT * own, fewest * cut.is_half)
             if not asked or count == 1 or kept.min() >= 1:
                 return cut, shares
             whole.add(cut.parents[int(kept.argmin())])

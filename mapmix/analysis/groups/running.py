@@ -31,13 +31,13 @@ def sample_groups(
     **run: Any,
 ) -> tuple[Posterior, Groups]:
     usual = int(np.clip(_CELLS_SWEPT // table.values.size, _FEWEST_SWEEPS, _MOST_SWEEPS))
+    # Full sweeps mix a little better, and a small table can afford them.
+    run["moves"] = "auto" if usual == _MOST_SWEEPS else "focused"
 
     def sampled(draws: int, chains: int) -> Posterior:
         tuning = usual // 2 if tune is None else tune
         with warnings.catch_warnings(action="ignore", category=ChainsDisagreeWarning):
-            return sample(
-                table, model, draws=draws, tune=tuning, chains=chains, moves="focused", **run
-            )
+            return sample(table, model, draws=draws, tune=tuning, chains=chains, **run)
 
     def grouped(post: Posterior) -> Groups:
         with progress_bar("Finding the groups", show=run["progress"]):

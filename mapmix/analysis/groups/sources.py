@@ -26,7 +26,6 @@ from mapmix.models.mixture import Mixture
 # Draws in all: as many as keep each kind of work within its budget.
 _FEWEST_DRAWS, _MOST_DRAWS = 24, 200
 _LABELS_READ, _CLUSTER_PAIRS, _ROWS_WEIGHED = 5_000_000, 4_000_000, 5_000_000
-_USUAL_WIDTH = 6  # columns; beyond them, the cost of weighing a row grows as their square
 _DENSITY_DRAWS = 16
 
 
@@ -65,8 +64,7 @@ class SampledClusters:
     def cluster_terms(self, rows: Floats) -> Iterator[tuple[Ints, Floats]]:
         """For some draws: the labels, and log p(row, cluster) for each of these rows."""
         fit = as_fit(self.posterior)
-        width = max(1.0, self.posterior.data.values.shape[1] / _USUAL_WIDTH)
-        affordable = _ROWS_WEIGHED // (fit.n_rows * self._most_clusters * width**2)
+        affordable = _ROWS_WEIGHED // (fit.n_rows * self._most_clusters)
         count = int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))
         for draw in evenly_spaced(fit.n_draws, count):
             state, labels = fit.state(draw), fit.labels(draw)

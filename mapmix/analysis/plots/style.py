@@ -26,7 +26,8 @@ def cluster_marker(cluster: int) -> str:
 def point_style(n_rows: int, panels: int = 1) -> dict[str, Any]:
     """Scatter settings that stay legible, and keep files small, as rows multiply."""
     size = min(22.0, max(1.0, 300 / max(n_rows, 1) ** 0.5))
-    return {"s": size, "linewidths": 0, "alpha": 0.85, "rasterized": n_rows * panels > 2000}
+    as_bitmap = n_rows > 2000 or n_rows * panels > 10_000
+    return {"s": size, "linewidths": 0, "alpha": 0.85, "rasterized": as_bitmap}
 
 
 def literal(text: object) -> str:

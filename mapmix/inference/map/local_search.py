@@ -8,7 +8,7 @@ from mapmix.arrays import Floats, Ints
 from mapmix.data.constraints import FREE, Constraints
 from mapmix.data.labels import as_labels
 from mapmix.inference.map.exchange import exchange
-from mapmix.inference.mcmc.sweeps import run_sweeps, searching
+from mapmix.inference.mcmc.sweeps import Moves, run_sweeps
 from mapmix.inference.state.climbing import LEAST_GAIN, climb
 from mapmix.inference.state.clusters import UNASSIGNED
 from mapmix.inference.state.partition import Partition
@@ -106,10 +106,10 @@ class LocalSearch:
         """Sample for a while, heat, then cool. One time in four, start afresh."""
         afresh = self.rng.random() < 0.25
         self.partition.assign(np.full(len(labels), UNASSIGNED) if afresh else labels)
-        run_sweeps(self.partition, searching(split_merges=2), 4, self.rng)
+        run_sweeps(self.partition, Moves(split_merges=2), 4, self.rng)
         # In many columns the posterior itself is too cold for rows to change clusters.
         for inverse_temperature in np.geomspace(self.rng.uniform(_HOTTEST, 1), _COLDEST, 8):
-            run_sweeps(self.partition, searching(inverse_temperature), 8, self.rng)
+            run_sweeps(self.partition, Moves(inverse_temperature=inverse_temperature), 8, self.rng)
         return self.partition.labels
 
     def _dissolve(self, labels: Ints, scaled: Floats) -> Ints:

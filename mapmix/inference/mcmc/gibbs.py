@@ -60,11 +60,11 @@ def sweep(
             continue
         uniform = rng.random()
         target = draw_slot(clusters, weigh(clusters, row), inverse_temperature, uniform)
-        moves = target != clusters.labels[np.uint64(row)]
+        is_moving = target != clusters.labels[np.uint64(row)]
         if focus.learning:
-            wanted = 1.0 if moves else _attention_deserved(clusters)
+            wanted = 1.0 if is_moving else _attention_deserved(clusters)
             clusters.attention[row] += focus.learning * (wanted - attention)
-        if moves:
+        if is_moving:
             move_if_possible(clusters, row, target)
     clusters.counts[NEXT_ROW] = 0
     return True

@@ -221,7 +221,7 @@ def piloted_chain(
 
 
 def _mix(moves: str, so_far: Store) -> Moves:
-    """The moves of a sweep. "auto" sets the number of proposals by the share accepted so far.
+    """The moves of a sweep. A mix sets the number of proposals by the share accepted so far.
 
     A proposal costs half a sweep or so. Effective samples a second on real tables were highest with
     one acceptance in about eight sweeps, as long as 1% or more are accepted; below that, proposals

@@ -39,12 +39,7 @@ class Moves(NamedTuple):
     inverse_temperature: float = 1.0  # Gibbs moves target the posterior to this power
     evenly_picked: int = 0  # further proposals, of clusters picked without regard to size
     focused: bool = False  # whether rows are redrawn only as often as their attention says
-    learning: float = 0.0  # of that attention. Above 0 the sweeps only search, or tune.
-
-
-def searching(inverse_temperature: float = 1.0, split_merges: float = 0.0) -> Moves:
-    """Sweeps that need not be exact, and soon pass over the rows that are sure of their cluster."""
-    return Moves(True, split_merges, inverse_temperature, focused=True, learning=0.7)
+    learning: float = 0.0  # of that attention. Above 0 the sweeps are not exact: for tuning.
 
 
 class Record(NamedTuple):

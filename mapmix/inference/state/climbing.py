@@ -31,7 +31,8 @@ def climb(partition: Partition, most_passes: int = 10_000, merges: bool = True) 
     """Move rows, and merge clusters, until neither helps. Unassigned rows are placed first.
 
     After a pass over all the rows, only those with a close second cluster are weighed again, until
-    they settle. The climb ends only when a pass over all of them moves none.
+    they settle. The climb ends when a pass over all of them moves none, or after ``most_passes`` of
+    either kind.
     """
     partition.run(_climb, most_passes, merges)
 

@@ -149,11 +149,11 @@ class _EvenCounts(Hypermodel):
 
     def given(self, X: Floats, labels: Ints) -> Step:
         counts = self.layout.counts(self.layout.numbers(X), labels)
-        edges = np.append(self.layout.starts, counts.shape[1])
+        edges, prior = np.append(self.layout.starts, counts.shape[1]), self.priors["alpha"]
 
         def step(values: Values, rng: np.random.Generator) -> Values:
             alpha = np.array(values["alpha"], dtype=float)
-            _redraw_alphas(alpha, counts, edges, np.empty(TRIES), rng)
+            _redraw_alphas(alpha, prior.location, prior.scale, counts, edges, rng)
             return {"alpha": alpha}
 
         return step
@@ -161,24 +161,33 @@ class _EvenCounts(Hypermodel):
 
 @compiled
 def _redraw_alphas(
-    alpha: Floats, counts: Floats, edges: Ints, offsets: Floats, rng: np.random.Generator
+    alpha: Floats,
+    location: Floats,
+    scale: float,
+    counts: Floats,
+    edges: Ints,
+    rng: np.random.Generator,
 ) -> None:
-    """A slice step for each column, whose levels are edges[j] up to edges[j + 1] of ``counts``."""
+    """A slice step for each column, whose levels are edges[j] up to edges[j + 1] of ``counts``.
+
+    Unlike ``Hyperprior.redraw``, it scores no tries beyond the first that succeeds.
+    """
+    offsets = np.empty(TRIES)
     for j in range(len(alpha)):
         own = counts[:, edges[j] : edges[j + 1]]
-        height = _log_posterior(alpha[j], own) + math.log1p(-rng.random())
+        height = _log_posterior(alpha[j], location[j], scale, own) + math.log1p(-rng.random())
         shrink_window(offsets, rng)
         for offset in offsets:
             new = alpha[j] * math.exp(offset)
-            if _log_posterior(new, own) > height:
+            if _log_posterior(new, location[j], scale, own) > height:
                 alpha[j] = new
                 break
 
 
 @inner
-def _log_posterior(alpha: float, counts: Floats) -> float:
+def _log_posterior(alpha: float, location: float, scale: float, counts: Floats) -> float:
     """Of log alpha, given one column's counts (cluster, level), up to a constant."""
-    total, whole = -(math.log(alpha / TYPICAL_COUNT) ** 2) / 2, alpha * counts.shape[1]
+    total, whole = -(((math.log(alpha) - location) / scale) ** 2) / 2, alpha * counts.shape[1]
     of_level, of_whole = math.lgamma(alpha), math.lgamma(whole)
     for k in range(len(counts)):
         size = 0.0
