@@ -11,14 +11,12 @@ import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-Result = TypeVar("Result")
 
-
-def timed(work: Callable[[], Result], repeats: int = 1) -> tuple[Result, float]:
+def timed[Result](work: Callable[[], Result], repeats: int = 1) -> tuple[Result, float]:
     """The result, and the shortest of several wall-clock times. Compile before calling this."""
     seconds = []
     for _ in range(repeats):

@@ -1,11 +1,9 @@
 """Names for the array types that the package passes around."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Bools: TypeAlias = NDArray[np.bool_]
-Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Bools = NDArray[np.bool_]
+type Seed = int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, cast
+from typing import Any, Concatenate, cast
 
 from mapmix.data.chunks import Chunks, is_chunked
 from mapmix.inference.em import fit
@@ -11,15 +11,13 @@ from mapmix.inference.em.result import BlockMixtureFit
 from mapmix.many_rows.summed import described_by_subset
 from mapmix.report.described import Described
 
-Arguments = ParamSpec("Arguments")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BlockClustering(Described, BlockMixtureFit):
     """A ``BlockMixtureFit`` that can describe its clusters."""
 
 
-def _described(
+def _described[**Arguments](
     find: Callable[Concatenate[Any, Arguments], BlockMixtureFit],
 ) -> Callable[Concatenate[Any, Arguments], Any]:
     @wraps(find, assigned=("__name__", "__qualname__", "__doc__"))

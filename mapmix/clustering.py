@@ -129,7 +129,7 @@ class Clustering(Described, HoldsGroups):
                 )
         return "\n  ".join([f"Clustering(sizes={sizes.tolist()})", *lines, *self.notes])
 
-    def cut(self, n_clusters: int) -> "Clustering":
+    def cut(self, n_clusters: int) -> Clustering:
         """This result with exactly so many groups, from the same draws."""
         if self.posterior is None:
             check_one_group(n_clusters)

@@ -19,7 +19,7 @@ def generator(seed: Seed) -> np.random.Generator:
         return np.random.default_rng(seed.randint(2**31))
     try:
         return np.random.default_rng(deepcopy(seed))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"seed must be a whole number of at least 0, or a NumPy generator, not {seed!r}"
         ) from None

@@ -1,4 +1,4 @@
-"""Posteriors as ArviZ objects. The only place that knows ArviZ 0.x from 1.x."""
+"""Posteriors as ArviZ objects."""
 
 from typing import Any
 
@@ -14,13 +14,12 @@ MOST_TERMS = 2**25  # of the pointwise log likelihood: 256 MiB, of which ArviZ m
 
 
 def to_arviz(post: Any, *, log_likelihood: bool = True) -> Any:
-    """An InferenceData or, from ArviZ 1 on, a DataTree.
+    """A DataTree for ArviZ.
 
     Its posterior holds the label-free quantities and any hyperparameters that were sampled. The
     pointwise log likelihood, for ``az.loo`` and ``az.compare``, is that of the stored draws, each
     under its own hyperparameters, and thinned if it would pass 256 MiB.
     """
-    import arviz as az
     import xarray as xr
 
     post = posterior_of(post)
@@ -48,16 +47,14 @@ def to_arviz(post: Any, *, log_likelihood: bool = True) -> Any:
             {"X": (("chain", "draw", "row"), terms)},
             {"chain": chains, "draw": kept * post.thin, "row": rows},
         )
-    if az.__version__.startswith("0."):
-        return az.InferenceData(**groups)
     return xr.DataTree.from_dict(groups)
 
 
 def _untie_lowest(terms: Floats) -> None:
     """Spread the repeats of each row's lowest term evenly over the ninth decimal place.
 
-    Partitions recur, so terms do. If one value fills the tail that PSIS fits, ArviZ 1 fails and
-    ArviZ 0.x reports an infinite Pareto k, though such weights are bounded and so the safest.
+    Partitions recur, so terms do. If one value fills the tail that PSIS fits, ArviZ fails,
+    though such weights are bounded and so the safest.
     """
     terms.round(11, out=terms)
     n_chains, n_draws, _ = terms.shape

@@ -42,7 +42,7 @@ class Interval:
     upper: Floats
 
     @classmethod
-    def of(cls, samples: Floats, level: float) -> "Interval":
+    def of(cls, samples: Floats, level: float) -> Interval:
         return cls(samples.mean(axis=0), *central_interval(samples, level))
 
 
@@ -195,7 +195,7 @@ class _Matched(NamedTuple):
     sizes: Floats  # (draw, cluster of the estimate)
 
     @classmethod
-    def of(cls, posterior: Any, estimate: Any) -> "_Matched":
+    def of(cls, posterior: Any, estimate: Any) -> _Matched:
         pooled, names, labels = draws_and_estimate(posterior, estimate)
         cell_rows = match_cells(pooled, labels) * pooled.cell_sizes[:, None]
         return cls(names, labels, cell_rows, pooled.first_cell, pooled.sum_by_draw(cell_rows))

@@ -138,7 +138,7 @@ def _numbers_and_words(columns: list[Column]) -> Table:
     """True and false are numbers, as in a frame, so that dummies written that way are found."""
     truths = {"true", "false", ""}
     in_words = [each.is_text and not set(map(str.lower, each.cells)) <= truths for each in columns]
-    cells = map(as_model_sees, columns, in_words)
+    cells = map(as_model_sees, columns, in_words, strict=True)
     frame = pd.DataFrame(dict(zip((each.name for each in columns), cells, strict=True)))
     return Cells.of(frame).coded(dict.fromkeys(np.flatnonzero(in_words).tolist(), ()))
 

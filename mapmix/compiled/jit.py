@@ -9,16 +9,13 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload_method
 
 from mapmix.compiled.cache import DiskCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
 
 # Fused multiply-adds only: the kernels rely on NaN and infinity, which full fastmath assumes away.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
@@ -27,7 +24,7 @@ _INLINED = _INNER | {"forceinline": True}
 _UNWRAPPED = {"nopython": True, "no_cpython_wrapper": True}  # Python calls the original function
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """It may also be one that is ``inner`` to others."""
     function = getattr(function, "py_func", function)
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
@@ -45,18 +42,18 @@ class _Inner(CPUDispatcher):  # type: ignore[misc]
         return self.py_func(*arguments, **named)
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, _Inner(function, targetoptions=_INNER | _UNWRAPPED))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, _Inner(function, targetoptions=_INLINED | _UNWRAPPED))
 
 
 _methods: dict[str, dict[type, Callable[..., Any]]] = {}
 
 
-def compiled_methods(cls: Class) -> Class:
+def compiled_methods[Class: type](cls: Class) -> Class:
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and not name.startswith("_"):
             if name not in _methods:

@@ -10,7 +10,7 @@ reads one. They exist in compiled code only.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -22,8 +22,8 @@ from mapmix.arrays import Floats
 
 WIDTH = 8
 
-Lanes: TypeAlias = Any  # WIDTH floats
-LaneArray: TypeAlias = Any  # memory read and written a Lanes at a time, without bounds checks
+type Lanes = Any  # WIDTH floats
+type LaneArray = Any  # memory read and written a Lanes at a time, without bounds checks
 
 _FLOATS, _INTS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
 _BITS, _POSITIONS = ir.VectorType(ir.IntType(1), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, wraps
 from itertools import chain
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -20,7 +20,6 @@ from mapmix.data.reading import Cells, as_frame
 from mapmix.data.table import CellError, Table
 
 Job = Callable[..., Any]
-Method = TypeVar("Method", bound=Callable[..., Any])
 BATCH = 50_000
 _FAN_IN = 8  # answers merged at a time
 
@@ -44,7 +43,7 @@ class Chunks:
     n_jobs: int | None = None  # threads, for chunks in memory
 
     @classmethod
-    def of(cls, X: Any, n_jobs: int | None = None) -> "Chunks":
+    def of(cls, X: Any, n_jobs: int | None = None) -> Chunks:
         if isinstance(X, Chunks):
             return X
         if not is_chunked(X):
@@ -89,9 +88,7 @@ class Chunks:
             tasks = list(map(dask.delayed(merge), some))
         return self._computed(tasks)[0]
 
-    def mapped(
-        self, job: Job, *shared: Any, join: Job | None = None, keep: bool = False
-    ) -> "Chunks":
+    def mapped(self, job: Job, *shared: Any, join: Job | None = None, keep: bool = False) -> Chunks:
         """The answers as new chunks. Dask computes them at each use, unless it is to ``keep`` them.
 
         Those that it keeps spill to disk, and are computed again if their worker is lost.
@@ -203,7 +200,7 @@ def keys(seed: int, first: int, n_rows: int) -> Floats:
     return np.random.Generator(np.random.PCG64(seed).advance(first)).random(n_rows)
 
 
-def chunk_by_chunk(method: Method) -> Method:
+def chunk_by_chunk[Method: Callable[..., Any]](method: Method) -> Method:
     """Lets a method with an answer for each row take a Dask table, and return a Dask array."""
 
     @wraps(method)

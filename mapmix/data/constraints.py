@@ -38,7 +38,7 @@ class Constraints:
                 f"{method} cannot allow for known classes or rows that belong together"
             )
 
-    def take(self, rows: Ints | Bools) -> "Constraints":
+    def take(self, rows: Ints | Bools) -> Constraints:
         """On some of the rows, with classes and units numbered afresh."""
         units, classes = None if self.units is None else as_labels(self.units[rows]), None
         if self.classes is not None and self.classes[rows].max() != UNKNOWN:

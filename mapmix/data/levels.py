@@ -47,5 +47,5 @@ def as_level(cell: Any) -> str | int | float:
 def as_number(cell: Any) -> float | None:
     try:
         return float(cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None

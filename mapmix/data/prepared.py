@@ -99,7 +99,7 @@ class PreparedTable(Table):
         return self.resample.rows if self.resample else np.flatnonzero(self.used)
 
     @property
-    def unreduced(self) -> "PreparedTable":
+    def unreduced(self) -> PreparedTable:
         """The table in the user's columns, which it is already unless it is wide."""
         return self
 
@@ -207,7 +207,7 @@ class PreparedTable(Table):
         try:
             with warnings.catch_warnings(action="error", category=UnseenLevelWarning):
                 values, names = self.match(X).values, set(Cells.of(X).columns)
-        except (ValueError, UnseenLevelWarning):
+        except ValueError, UnseenLevelWarning:
             return False
         has_more = names > set(self.columns) and not names <= set(self.given.columns)
         as_recorded = replace(self, values=self.observed) if self.rescaling else self

@@ -85,7 +85,7 @@ class Cells:
     named: bool
 
     @classmethod
-    def of(cls, X: Any) -> "Cells":
+    def of(cls, X: Any) -> Cells:
         if isinstance(X, Table):
             named = X.columns != default_names(len(X.columns))
             return cls(X.cells(), X.columns, X.levels or ((),) * len(X.columns), named)
@@ -99,7 +99,7 @@ class Cells:
         columns = tuple(map(str, frame.columns)) if named else default_names(grid.shape[1])
         return cls(grid, columns, tuple(map(_declared, kinds)) or ((),) * len(columns), named)
 
-    def select(self, positions: Sequence[int], names: tuple[str, ...]) -> "Cells":
+    def select(self, positions: Sequence[int], names: tuple[str, ...]) -> Cells:
         declared = tuple(self.declared[j] for j in positions)
         return Cells(self.grid.take(positions, axis=1), names, declared, self.named)
 
@@ -181,6 +181,6 @@ def _numbers(cells: NDArray[Any], column: str) -> Floats:
         cells = np.where(pd.isna(cells), np.nan, cells.astype(object))
     try:
         return np.asarray(cells, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         row = next(row for row, cell in enumerate(cells) if as_number(cell) is None)
         raise CellError(row, column, cells[row], "not a number") from None

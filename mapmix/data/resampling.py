@@ -8,7 +8,7 @@ rows are a self-weighting sample: a heavy row may be in it several times, a ligh
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,10 @@ from mapmix.data.repeats import design_effect, equal_rows, times_copied
 from mapmix.data.table import CellError, Table
 from mapmix.data.weights import read_weighting
 
-Model = TypeVar("Model")
 MOST_COPIES = 20_000  # in all, unless the table has more rows; larger totals are scaled down
 
 
-def prepare_weighted(
+def prepare_weighted[Model](
     prepare: Callable[[Any], tuple[PreparedTable, Model]],
     X: Any,
     weights: Any,

@@ -31,7 +31,7 @@ class Census(NamedTuple):
     unplaced: int
 
     @classmethod
-    def of(cls, marks: NDArray[Any], n_groups: int) -> "Census":
+    def of(cls, marks: NDArray[Any], n_groups: int) -> Census:
         counts = np.bincount(marks["label"] + 1, minlength=n_groups + 1)
         doubtful, outliers, incomplete = (int(marks[flag].sum()) for flag in _FLAGS)
         return cls(counts[1:], doubtful, outliers, incomplete, int(counts[0]))

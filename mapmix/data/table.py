@@ -28,10 +28,10 @@ class Table:
     levels: tuple[Levels, ...] = ()
 
     @staticmethod
-    def blank(n_rows: int, columns: tuple[str, ...]) -> "Table":
+    def blank(n_rows: int, columns: tuple[str, ...]) -> Table:
         return Table(np.full((n_rows, len(columns)), np.nan), columns)
 
-    def with_columns(self, positions: Sequence[int], other: "Table") -> "Table":
+    def with_columns(self, positions: Sequence[int], other: Table) -> Table:
         """A copy with the other's columns in those places."""
         values, places = self.values.copy(), {j: i for i, j in enumerate(positions)}
         values[:, list(positions)] = other.values
@@ -43,7 +43,7 @@ class Table:
         levels = merged(self.levels, other.levels) if self.levels or other.levels else ()
         return Table(values, merged(self.columns, other.columns), levels)
 
-    def select(self, positions: Sequence[int]) -> "Table":
+    def select(self, positions: Sequence[int]) -> Table:
         columns = tuple(self.columns[j] for j in positions)
         levels = tuple(self.levels[j] for j in positions) if self.levels else ()
         return Table(self.values.take(positions, axis=1), columns, levels)

@@ -67,7 +67,7 @@ def read_weighting(
 def _checked(name: str, given: Any, n_rows: int) -> Floats:
     try:
         values = np.array(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be numbers, one a row") from None
     if values.shape != (n_rows,):
         raise ValueError(f"{name} needs one entry a row ({n_rows}); its shape is {values.shape}")

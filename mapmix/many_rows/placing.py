@@ -37,7 +37,7 @@ class Placer:
     blending: Floats  # (stratum, group)
 
     @classmethod
-    def of(cls, fit: Clustering, chances: Floats) -> "Placer":
+    def of(cls, fit: Clustering, chances: Floats) -> Placer:
         groups, chances = fit.groups, chances[fit.used]
         strata, blending = fit.labels[fit.used], np.eye(fit.n_clusters)
         if groups is not None:

@@ -93,7 +93,7 @@ class ManyRows(Described, HoldsResult):
         """A row is an outlier if this is above a half."""
         return self.placer.outlier_probability(X)
 
-    def cut(self, n_clusters: int, X: Any = None) -> "ManyRows":
+    def cut(self, n_clusters: int, X: Any = None) -> ManyRows:
         """Exactly so many groups, from the same draws. A loaded result needs its table again."""
         if not isinstance(self.result_, Clustering):
             raise ValueError("a fit by EM cannot be cut; fit again with n_components")

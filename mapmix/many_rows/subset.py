@@ -51,11 +51,11 @@ class Drawn(NamedTuple):
     keys: Floats
     chances: Floats
 
-    def among(self, kept: Any) -> "Drawn":
+    def among(self, kept: Any) -> Drawn:
         return Drawn(rows_at(self.rows, kept), *(each[kept] for each in self[1:]))
 
     @classmethod
-    def together(cls, some: list["Drawn"]) -> "Drawn":
+    def together(cls, some: list[Drawn]) -> Drawn:
         """In the table's order. A row that is in several is taken from the first."""
         drawn = cls(*map(joined, map(list, zip(*some, strict=True))))
         return drawn.among(np.unique(drawn.positions, return_index=True)[1])
@@ -157,7 +157,7 @@ class RaisedChance:
     chance: float
 
     @classmethod
-    def of(cls, pilot: Posterior, chance: float, rng: np.random.Generator) -> "RaisedChance":
+    def of(cls, pilot: Posterior, chance: float, rng: np.random.Generator) -> RaisedChance:
         fit, table = as_fit(pilot), pilot.data
         state, labels = fit.state(fit.n_draws - 1), fit.labels(fit.n_draws - 1)
         sizes = np.bincount(labels)

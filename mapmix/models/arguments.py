@@ -21,7 +21,7 @@ def check_fields(owner: object, **checks: Check) -> None:
 def numbers(name: str, value: Any, max_dimensions: int = 1) -> Floats:
     try:
         array = np.array(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be numeric, not {value!r}") from None
     if array.ndim > max_dimensions or array.size == 0:
         wanted = ("a number", "a number or a vector", "a number, a vector or a matrix")

@@ -114,7 +114,7 @@ class Component(ABC):
     def checked(self) -> Self:
         return replace(self)
 
-    def filled_from(self, other: "Component") -> Self:
+    def filled_from(self, other: Component) -> Self:
         """This prior, with what it leaves out taken from another of its family."""
         if type(other) is not type(self):
             return self

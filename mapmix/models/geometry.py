@@ -26,14 +26,14 @@ class Quadratic:
             values += np.einsum("ij,ij->i", offsets @ self.quadratic, offsets)
         return values
 
-    def about(self, centre: Floats) -> "Quadratic":
+    def about(self, centre: Floats) -> Quadratic:
         """The same function, expanded about another centre."""
         slope = self.linear
         if self.quadratic is not None:
             slope = slope + 2 * self.quadratic @ (centre - self.centre)
         return Quadratic(centre, float(self(centre[None])[0]), slope, self.quadratic)
 
-    def __sub__(self, other: "Quadratic") -> "Quadratic":
+    def __sub__(self, other: Quadratic) -> Quadratic:
         other = other.about(self.centre)
         quadratic = self.quadratic
         if other.quadratic is not None:

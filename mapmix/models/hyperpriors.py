@@ -35,7 +35,7 @@ class Hyperprior:
     positive: bool = True
 
     @classmethod
-    def around(cls, median: Any, log_deviation: float = 1.0) -> "Hyperprior":
+    def around(cls, median: Any, log_deviation: float = 1.0) -> Hyperprior:
         return cls(np.log(median), log_deviation)
 
     @property

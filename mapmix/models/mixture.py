@@ -49,11 +49,11 @@ class Mixture:
     def sets_columns_aside(self, n_columns: int) -> bool:
         return self.component.sets_columns_aside(n_columns)
 
-    def for_table(self, table: Table) -> "Mixture":
+    def for_table(self, table: Table) -> Mixture:
         """This model, checked against the table and with its values at the table's full width."""
         return replace(self, component=self.component.for_table(table))
 
-    def with_values(self, values: Values) -> "Mixture":
+    def with_values(self, values: Values) -> Mixture:
         """As the component's, except that "partition_prior_alpha" and the like go to the prior."""
         of_prior = {k.removeprefix(OF_PRIOR): float(v) for k, v in values.items() if OF_PRIOR in k}
         own = {name: value for name, value in values.items() if OF_PRIOR not in name}
@@ -61,7 +61,7 @@ class Mixture:
         component = self.component.with_values(own) if own else self.component
         return Mixture(component, prior, self.treatments)
 
-    def filled_with(self, values: Values) -> "Mixture":
+    def filled_with(self, values: Values) -> Mixture:
         """``with_values``, checked, for a model that is to last."""
         model = self.with_values(values)
         return replace(model, component=model.component.checked())

@@ -103,7 +103,7 @@ class Given:
     symbolic: dict[str, Any]
 
     @classmethod
-    def take(cls, kind: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> "Given":
+    def take(cls, kind: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Given:
         """Build a ``kind``, removing its own keywords and leaving those meant for PyMC."""
         signature = inspect.signature(kind)
         own = {name: keywords.pop(name) for name in signature.parameters if name in keywords}

@@ -77,8 +77,6 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
     def setup_chain(self, rng: Any, *_: Any, **__: Any) -> None:
         self.rng, self.started = get_random_generator(rng, copy=False), False
 
-    set_rng = setup_chain  # its name in PyMC 5
-
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Any:
         ours = isinstance(getattr(var.owner, "op", None), PartitionRV)
@@ -112,7 +110,8 @@ class CollapsedGibbs(BlockedStep):  # type: ignore[misc]
         """Built afresh only if a hyperparameter has moved, or pm.set_data has changed the rows."""
         labels, kept = point[self.vars[0].name], self._partition
         values = self._values if kept and self.is_constant else self.evaluate(point)
-        if kept and (values is self._values or all(map(np.array_equal, values, self._values))):
+        same = map(np.array_equal, values, self._values, strict=True)
+        if kept and (values is self._values or all(same)):
             kept.assign(labels)
             return kept
         (table, model), self._values = self.conditional.at(values), values

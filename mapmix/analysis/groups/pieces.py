@@ -39,7 +39,7 @@ class Overlaps:
     first_cluster: Ints  # (draw,)
 
     @classmethod
-    def of(cls, pieces: Ints, draws: NDArray[Any]) -> "Overlaps":
+    def of(cls, pieces: Ints, draws: NDArray[Any]) -> Overlaps:
         tables = [cross_table(pieces + 1, labels) for labels in draws]
         counts = np.hstack(tables).astype(float)
         first = np.cumsum([0] + [table.shape[1] for table in tables[:-1]])

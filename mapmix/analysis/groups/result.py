@@ -117,7 +117,7 @@ class Groups(HoldsPosterior):
         ]
         return "\n  ".join(filter(None, lines))
 
-    def cut(self, n_clusters: int) -> "Groups":
+    def cut(self, n_clusters: int) -> Groups:
         """The same tree, cut into exactly this many groups."""
         source = source_for(self.fit)
         points = standard_points(source.features)[0]

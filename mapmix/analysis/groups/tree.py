@@ -87,7 +87,7 @@ class GroupTree:
         order = np.lexsort((-np.arange(len(self.children)), -self.support))  # parents first
         return np.asarray(np.argsort(order) < self.likeliest_count - 1)
 
-    def without(self, node: int) -> "GroupTree":
+    def without(self, node: int) -> GroupTree:
         """The branch becomes background, and its sibling takes their parent's place."""
         split, side = np.argwhere(self.children == node)[0]
         stays = (self.members & ~self.members[node]).any(axis=1)

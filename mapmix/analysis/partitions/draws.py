@@ -49,7 +49,7 @@ class Draws:
     def partition(self, draw: int) -> Ints:
         return self.codes[:, draw].astype(np.int64)
 
-    def thinned(self, at_most: int) -> "Draws":
+    def thinned(self, at_most: int) -> Draws:
         if at_most >= self.n_draws:
             return self
         kept = evenly_spaced(self.n_draws, at_most)

@@ -1,6 +1,6 @@
 """Compiled loops over draws of labels. ``draws.py`` explains their layout and what a cell is."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,8 @@ from mapmix.arrays import Floats, Ints
 from mapmix.compiled.jit import compiled, inlined
 from mapmix.compiled.lanes import WIDTH, as_lanes, broadcast, skip
 
-Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
-Counts: TypeAlias = NDArray[np.int32]
+type Codes = NDArray[np.unsignedinteger[Any]]
+type Counts = NDArray[np.int32]
 
 UNPLACED = -1  # the label of a row that is in no cluster for the moment
 TOLERANCE = 1e-9  # smaller gains are rounding error

@@ -25,7 +25,7 @@ class Loss:
     scale: float
 
     @classmethod
-    def named(cls, name: str, n_rows: int) -> "Loss":
+    def named(cls, name: str, n_rows: int) -> Loss:
         m = np.arange(n_rows + 2.0)
         if name == "vi":
             return cls(m * np.log2(np.maximum(m, 1)), n_rows)

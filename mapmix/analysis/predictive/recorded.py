@@ -23,7 +23,7 @@ class WorkingPoints:
     log_weights: Floats  # (point, row)
 
     @classmethod
-    def of(cls, data: PreparedTable, rows: Floats, count: int) -> "WorkingPoints":
+    def of(cls, data: PreparedTable, rows: Floats, count: int) -> WorkingPoints:
         if not (treatments := data.rescaling):
             return cls(rows, np.zeros((1, len(rows))))
         low, high = (treatments.working(rows, end)[0] for end in (0.25, 0.75))
@@ -52,7 +52,7 @@ class ResampledClusters:
     weights: list[Floats]
 
     @classmethod
-    def of(cls, rows: Floats, labels: Ints, rng: np.random.Generator) -> "ResampledClusters":
+    def of(cls, rows: Floats, labels: Ints, rng: np.random.Generator) -> ResampledClusters:
         members = list(cluster_rows(rows, labels))
         return cls(members, [rng.dirichlet(np.ones(len(own))) for own in members])
 

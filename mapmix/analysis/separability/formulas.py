@@ -16,7 +16,7 @@ def formula(
     """
     origin = _origin(points)
     function, extents = function.about(origin), np.abs(points - origin).max(axis=0)
-    factors = list(map(_factor, names, origin))
+    factors = list(map(_factor, names, origin, strict=True))
     terms = list(zip(function.linear, extents, factors, strict=True))
     if function.quadratic is not None:
         upper = np.triu(2 * function.quadratic - np.diag(np.diag(function.quadratic)))

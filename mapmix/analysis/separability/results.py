@@ -166,7 +166,7 @@ class Separability(Result):
         frame, note = self._shown()
         cells = [list(frame.columns), *frame.to_numpy().tolist()]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+        lines = ["  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in cells]
         return "\n".join([self.verdict, *lines, *textwrap.wrap(note, 90)])
 
     def _repr_html_(self) -> str:

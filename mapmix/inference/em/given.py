@@ -69,7 +69,7 @@ def given_mixture(
 def _numbers(name: str, given: Any) -> Floats:
     try:
         values = np.array(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be an array of numbers") from None
     if not np.isfinite(values).all():
         raise ValueError(f"{name} must be finite")

@@ -80,7 +80,7 @@ class EMProblem:
     def total_weight(self) -> float:
         return float(self.weights.sum())
 
-    def on(self, rows: ScaledRows) -> "EMProblem":
+    def on(self, rows: ScaledRows) -> EMProblem:
         """The same problem for other rows, in memory."""
         settings = self.floor, self.equal_weights, self.criterion, self.cancelled, self.noise_widths
         return EMProblem(rows.values, rows.weights, *settings, rows.cell_variances)

@@ -40,7 +40,7 @@ class Scaling:
     def cell_variances(self, values: Floats) -> Floats | None:
         return variances_within(values, self.intervals)
 
-    def stretched(self, ratio: Any) -> "Scaling":
+    def stretched(self, ratio: Any) -> Scaling:
         ratios = np.broadcast_to(ratio, self.scale.shape)
         intervals = {
             j: own / ratios[j] ** np.array([[1], [2]]) for j, own in self.intervals.items()

@@ -53,7 +53,7 @@ class Trial:
     stray_rows: float = 0.0  # in components of just a row or two, copies included
     noise_rows: float = 0.0
 
-    def is_within(self, margin: float, leader: "Trial") -> bool:
+    def is_within(self, margin: float, leader: Trial) -> bool:
         return self.rank > (leader.rank.trusted, leader.rank.score - margin)
 
 

@@ -44,7 +44,7 @@ class Chain:
     sweeps_a_redraw: int = SWEEPS_A_REDRAW
 
     @classmethod
-    def at(cls, latent: Latent, labels: Ints, rng: np.random.Generator) -> "Chain":
+    def at(cls, latent: Latent, labels: Ints, rng: np.random.Generator) -> Chain:
         partition = latent.partition(labels)
         if partition.log_joint == -np.inf:
             raise ValueError(
@@ -61,7 +61,7 @@ class Chain:
 
     def advance(
         self, moves: Moves, n_draws: int, stride: int, stored: Ints
-    ) -> tuple["Chain", Stretch]:
+    ) -> tuple[Chain, Stretch]:
         """Draw after every ``stride`` sweeps, keeping the labels of the draws in ``stored``."""
         left, wanted, period = n_draws * stride, (stored + 1) * stride - 1, self.period
         records, parts, stored_parts = [], self.latent.parts, []

@@ -25,7 +25,7 @@ class Originals:
     places: Ints | None = None
 
     @classmethod
-    def of(cls, X: Floats, model: Mixture, constraints: Constraints = FREE) -> "Originals":
+    def of(cls, X: Floats, model: Mixture, constraints: Constraints = FREE) -> Originals:
         complete = np.flatnonzero(~np.isnan(X).any(axis=1))
         if not (model.component.fits_variances and len(complete)):
             return cls()

@@ -33,7 +33,7 @@ class Latent:
     def partition(self, labels: Ints) -> Partition:
         return Partition(self.X, self.model, labels, constraints=self.constraints)
 
-    def on_rows(self, rows: Ints | Bools) -> "Latent":
+    def on_rows(self, rows: Ints | Bools) -> Latent:
         """For a search that leaves missing cells as they are."""
         return replace(self, X=self.X[rows], constraints=self.constraints.take(rows))
 
@@ -51,19 +51,19 @@ class Latent:
     def _cells(self) -> Values:
         return {CELLS: self.X[*self.cells.T]} if len(self.cells) else {}
 
-    def at(self, parts: Values) -> "Latent":
+    def at(self, parts: Values) -> Latent:
         X = self.X
         if CELLS in parts:
             X = X.copy()
             X[*self.cells.T] = parts[CELLS]
         return replace(self, X=X, model=self.model.with_values(_without_cells(parts)))
 
-    def resumed(self, checkpoint: Values) -> "Latent":
+    def resumed(self, checkpoint: Values) -> Latent:
         values = _without_cells(checkpoint)
         cells = {CELLS: checkpoint[CELLS]} if CELLS in checkpoint else {}
         return replace(self, values=values).at(cells | self.hypermodel.hyperparameters(values))
 
-    def suited_to(self, labels: Ints, rng: np.random.Generator, n_steps: int = 1) -> "Latent":
+    def suited_to(self, labels: Ints, rng: np.random.Generator, n_steps: int = 1) -> Latent:
         """With the hyperparameters drawn again, given this partition."""
         if not self.values:
             return self
@@ -72,7 +72,7 @@ class Latent:
             values = step(values, rng)
         return self.resumed(values)
 
-    def redrawn(self, labels: Ints, rng: np.random.Generator) -> tuple["Latent", Ints]:
+    def redrawn(self, labels: Ints, rng: np.random.Generator) -> tuple[Latent, Ints]:
         """One update of every part. Incomplete rows may change cluster."""
         latent = self.suited_to(labels, rng)
         return latent._imputed(labels, rng) if len(self.cells) else (latent, labels)
@@ -83,7 +83,7 @@ class Latent:
         given[places, self.cells[:, 1]] = np.nan
         return rows, given
 
-    def _imputed(self, labels: Ints, rng: np.random.Generator) -> tuple["Latent", Ints]:
+    def _imputed(self, labels: Ints, rng: np.random.Generator) -> tuple[Latent, Ints]:
         (rows, given), sizes = self._incomplete(), np.bincount(self.constraints.of_units(labels))
         densities = self.model.component.draw_parameters(self.X, labels, len(sizes), rng)
         # Rows move only among clusters that a resting row holds open, so that K stays fixed.
@@ -99,7 +99,7 @@ class Latent:
         X[rows] = densities.simulate(labels[rows], rng, given)
         return replace(self, X=X), labels
 
-    def most_probable(self, labels: Ints, rng: np.random.Generator) -> tuple["Latent", Ints]:
+    def most_probable(self, labels: Ints, rng: np.random.Generator) -> tuple[Latent, Ints]:
         """Each incomplete row in its most probable cluster, with its cells drawn from there."""
         if not len(self.cells):
             return self, labels

@@ -82,7 +82,7 @@ class Posterior(Result):
     @classmethod
     def from_draws(
         cls, data: PreparedTable, model: Mixture, labels: NDArray[Any], latent: Values
-    ) -> "Posterior":
+    ) -> Posterior:
         """Another sampler's draws on a complete table. ``latent`` sets fields of ``model``."""
         labels = np.array([[as_labels(draw) for draw in chain] for chain in labels])
         quantities = np.empty((len(QUANTITIES), *labels.shape[:2]))
@@ -108,7 +108,7 @@ class Posterior(Result):
         best: Best,
         rng: np.random.Generator,
         **details: Any,
-    ) -> "Posterior":
+    ) -> Posterior:
         """Fix the hyperparameters at typical values, and find the best partition under those."""
         imputed, scores = (
             details.pop("imputed", np.empty((0, 2), np.int64)),

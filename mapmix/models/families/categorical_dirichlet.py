@@ -75,7 +75,7 @@ class CategoricalDirichlet(Component):
         return replace(self, levels=levels, alpha=_widened(self.alpha, levels, table.columns))
 
     @cached_property
-    def _layout(self) -> "LevelLayout":
+    def _layout(self) -> LevelLayout:
         return LevelLayout.of(self.levels)
 
     @staticmethod
@@ -127,7 +127,7 @@ class CategoricalDirichlet(Component):
 
     def draw_parameters(
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> "Categoricals":
+    ) -> Categoricals:
         layout = self._layout
         shapes = self.alpha[layout.used] + layout.counts(layout.numbers(X), labels, n_clusters)
         # Gamma(a) = Gamma(a + 1) U^(1 / a). In logarithms, a tiny alpha cannot round to 0 / 0.
@@ -140,7 +140,7 @@ class CategoricalDirichlet(Component):
 class _EvenCounts(Hypermodel):
     """A column's levels share one alpha ~ LogNormal(median ``TYPICAL_COUNT``, log sd 1)."""
 
-    def __init__(self, layout: "LevelLayout") -> None:
+    def __init__(self, layout: LevelLayout) -> None:
         self.layout = layout
         self.priors = {"alpha": Hyperprior.around(np.full(len(layout.starts), TYPICAL_COUNT))}
 

@@ -189,7 +189,7 @@ class ExponentialFamily(Component):
 
     def draw_parameters(
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> "Distributions":
+    ) -> Distributions:
         posteriors = self.parameters + sizes_and_sums(self.increments(X), labels, n_clusters)[1]
         chis, taus = np.split(posteriors, [self.chi.size], axis=1)
         taus = taus.reshape(n_clusters, *self.tau.shape)

@@ -78,7 +78,7 @@ class ExponentialGamma(Component):
 
     def draw_parameters(
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> "Exponentials":
+    ) -> Exponentials:
         sizes, sums = sizes_and_sums(X, labels, n_clusters)
         return Exponentials(draw_gamma(self.shape + sizes, self.rate + sums, rng))
 

@@ -22,7 +22,7 @@ class LevelLayout:
 
     @staticmethod
     @lru_cache(maxsize=16)
-    def of(levels: tuple[Levels, ...]) -> "LevelLayout":
+    def of(levels: tuple[Levels, ...]) -> LevelLayout:
         widths = np.array([len(each) for each in levels])
         used = np.arange(widths.max()) < widths[:, None]
         columns, places = np.nonzero(used)

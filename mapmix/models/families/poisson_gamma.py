@@ -98,7 +98,7 @@ class PoissonGamma(Component):
 
     def draw_parameters(
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> "Poissons":
+    ) -> Poissons:
         sizes, sums = sizes_and_sums(X, labels, n_clusters)
         return Poissons(draw_gamma(self.shape + sums, self.rate + sizes, rng))
 

@@ -188,7 +188,7 @@ class Product(Component):
 
     def draw_parameters(
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> "ProductDensities":
+    ) -> ProductDensities:
         drawn = (part.draw_parameters(own, labels, n_clusters, rng) for part, own in self._split(X))
         return ProductDensities(tuple(drawn), self.positions)
 

@@ -36,7 +36,7 @@ def test_the_fit_is_a_fixed_point_of_the_mean_log_density_over_the_intervals(mod
     # Any shifts with the triangle's mean and variance give a quadratic its exact mean.
     shifts = np.vstack([np.eye(2), -np.eye(2)]) * np.sqrt(2 / 6)
     points = X[:, None] + shifts
-    densities = map(multivariate_normal, fit.means, fit.covariances)
+    densities = map(multivariate_normal, fit.means, fit.covariances, strict=True)
     terms = np.log(fit.weights) + np.transpose([f.logpdf(points).mean(axis=1) for f in densities])
     assert fit.log_likelihood == pytest.approx(logsumexp(terms, axis=1).sum())
     if model == "VVV":

@@ -70,7 +70,7 @@ def test_a_background_is_found_and_survives_saving(tmp_path):
     assert estimator.outliers_[300:].sum() >= 52
     mm.save(estimator, tmp_path / "fit.nc")
     fit = mm.load(tmp_path / "fit.nc").result_
-    components = map(multivariate_normal, fit.means, fit.covariances)
+    components = map(multivariate_normal, fit.means, fit.covariances, strict=True)
     signal = (1 - fit.noise.share) * fit.weights @ [each.pdf(X) for each in components]
     noise = fit.noise.share / np.ptp(X, axis=0).prod()
     np.testing.assert_allclose(fit.outlier_probability(X), noise / (signal + noise))
@@ -97,7 +97,7 @@ def test_a_mixture_can_be_built_from_its_parameters(tmp_path):
     mm.save(built, tmp_path / "built.nc")
     built = mm.load(tmp_path / "built.nc")
     X = built.sample(20)[0]
-    densities = [each.pdf(X) for each in map(multivariate_normal, means, covariances)]
+    densities = [each.pdf(X) for each in map(multivariate_normal, means, covariances, strict=True)]
     np.testing.assert_allclose(built.score_samples(X), np.log(np.dot([0.25, 0.75], densities)))
     assert built.blocks_ == [[0, 2], [1]]
     with pytest.raises(ValueError, match="covariance 1 is not"):

@@ -23,7 +23,7 @@ def test_the_model_gives_the_log_likelihood_of_the_data(fit):
     model, data = fit.model, fit.data
     assert data.columns == ("eruptions", "waiting")
     assert np.flatnonzero(~data.used).tolist() == np.flatnonzero(fit.labels < 0).tolist() == [5]
-    components = map(multivariate_normal, model.means, model.covariances)
+    components = map(multivariate_normal, model.means, model.covariances, strict=True)
     density = model.weights @ [component.pdf(data.values) for component in components]
     assert np.log(density).sum() == pytest.approx(fit.log_likelihood)
 

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextvars import copy_context
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from mapmix.inference.progress import progress_bar
 
-Answer = TypeVar("Answer")
 _STEPS = 10_000  # of the progress bar
 
 
@@ -22,7 +21,9 @@ class Workers:
         self._left = _STEPS
         self.cancelled = np.zeros(1, dtype=bool)  # an array, so that compiled loops can watch it
 
-    def map(self, job: Callable[..., Answer], cases: Sequence[Any], stages: int) -> list[Answer]:
+    def map[Answer](
+        self, job: Callable[..., Answer], cases: Sequence[Any], stages: int
+    ) -> list[Answer]:
         """``job(*case)`` for each case. This is the first of about so many ``stages`` left."""
         answers, share = [], self._left // stages // max(1, len(cases))
         for answer in self._parallel(delayed(job)(*case) for case in cases):
@@ -31,7 +32,7 @@ class Workers:
             self._advance(share)
         return answers
 
-    def run(self, work: Callable[[], Answer], progress: bool) -> Answer:
+    def run[Answer](self, work: Callable[[], Answer], progress: bool) -> Answer:
         """Python hears no signal in compiled code, so ``work`` gets a thread and this one waits."""
         outcome: Future[Answer] = Future()
 

@@ -49,7 +49,7 @@ class Moments(NamedTuple):
     means: Floats  # (K, d)
     scatter: Floats  # (K, d, d), about the means
 
-    def take(self, columns: Ints) -> "Moments":
+    def take(self, columns: Ints) -> Moments:
         """A copy with the columns in the given order."""
         scatter = self.scatter.take(columns, axis=1).take(columns, axis=2)
         return Moments(

@@ -3,13 +3,13 @@
 Eight independent sums keep the processor's multipliers busy, where one would leave them waiting.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from mapmix.compiled.jit import inlined
 from mapmix.compiled.lanes import WIDTH, LaneArray, Lanes, broadcast
 from mapmix.inference.em.steps.state import TILE
 
-Strip: TypeAlias = Any
+type Strip = Any
 LENGTH = TILE // WIDTH
 
 

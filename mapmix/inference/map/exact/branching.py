@@ -48,7 +48,7 @@ class Branch:
             choices.append(np.where(kept, np.cumsum(kept) - 1, -1)[self.atom_of])
         return choices
 
-    def split(self, columns: Columns, solution: Solution) -> list["Branch"]:
+    def split(self, columns: Columns, solution: Solution) -> list[Branch]:
         """Two branches that both exclude this solution, or none if it is a partition."""
         parent, counts = replace(self, centre=solution.prices), np.arange(len(self.bounds))
         if solution.count_shares.max() < 1 - _WHOLE:

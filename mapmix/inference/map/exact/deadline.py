@@ -21,7 +21,7 @@ class Deadline(event.Listener):  # type: ignore[misc]
         self._end, self._thread = time.monotonic() + seconds, threading.get_ident()
         self._compiling: list[float] = []  # when each of the nested compilations began
 
-    def __enter__(self) -> "Deadline":
+    def __enter__(self) -> Deadline:
         event.register("numba:compiler_lock", self)
         return self
 

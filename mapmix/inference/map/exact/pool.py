@@ -29,7 +29,7 @@ class Columns(NamedTuple):
     scores: Floats
     counts: Ints  # 1, except that a tie may be that many clusters of one
 
-    def take(self, which: Bools | Ints) -> "Columns":
+    def take(self, which: Bools | Ints) -> Columns:
         return Columns(self.members[which], self.scores[which], self.counts[which])
 
     def totals(self, by_tie: Floats | Ints) -> Floats:

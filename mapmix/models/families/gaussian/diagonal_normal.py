@@ -112,7 +112,7 @@ class DiagonalNormal(GaussianComponent):
 
     def draw_parameters(
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> "DiagonalGaussians":
+    ) -> DiagonalGaussians:
         mean, kappa, shape, rate = self._posterior(X, labels, n_clusters)
         deviations = draw_gamma(shape, rate, rng) ** -0.5
         return DiagonalGaussians(rng.normal(mean, deviations / np.sqrt(kappa)), deviations)

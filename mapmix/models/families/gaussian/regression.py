@@ -191,7 +191,7 @@ class Regression(Component):
 
     def draw_parameters(
         self, X: Floats, labels: Ints, n_clusters: int, rng: np.random.Generator
-    ) -> "Lines":
+    ) -> Lines:
         factors, b = self._factors(X, labels, n_clusters), np.empty((n_clusters, len(self.beta0)))
         freedoms = self.nu0 + 2.0 + np.bincount(labels, minlength=n_clusters)
         deviations = factors[:, -1, -1] / np.sqrt(rng.chisquare(freedoms))
