@@ -90,7 +90,7 @@ def _advance(
         refill(clusters)
         if not (
             _seat(clusters, log_weights, done[0], rng)
-            and gibbs.sweep(clusters, 1.0, gibbs.Focus(0, 0.0), SPLIT_MERGES, rng)
+            and gibbs.sweep(clusters, 1.0, gibbs.Focus(0, False), SPLIT_MERGES, rng)
         ):
             for row in range(len(labels)):
                 labels[row] = clusters.labels[row]

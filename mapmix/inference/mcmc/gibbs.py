@@ -30,13 +30,14 @@ from mapmix.inference.state.clusters import (
 
 _LEAST_ATTENTION = 1 / 8  # so that a row which becomes doubtful is not long overlooked
 _FULL_DOUBT = 0.03  # a row with this chance of another cluster is redrawn in every sweep
+_LEARNING_RATE = 0.25  # so a row's attention reflects its last several redraws
 
 
 class Focus(NamedTuple):
     """Which rows a sweep redraws. By default, all."""
 
     turn: int = 0  # the sweep's number, if rows are to take turns by their attention
-    learning: float = 0.0  # how far a row's attention moves towards what its redraw suggests
+    learning: bool = False  # whether a row's attention moves towards what its redraw suggests
 
 
 @inner
@@ -63,7 +64,7 @@ def sweep(
         is_moving = target != clusters.labels[np.uint64(row)]
         if focus.learning:
             wanted = 1.0 if is_moving else _attention_deserved(clusters)
-            clusters.attention[row] += focus.learning * (wanted - attention)
+            clusters.attention[row] += _LEARNING_RATE * (wanted - attention)
         if is_moving:
             move_if_possible(clusters, row, target)
     clusters.counts[NEXT_ROW] = 0

@@ -37,7 +37,6 @@ from mapmix.seeds import generator, streams
 LABEL_BUDGET = 2**28  # bytes
 MOST_DRAWS = 10**8  # over all chains: their label-free quantities alone take 3.2 GB
 _EVENLY_PICKED = 20  # proposals a sweep, which cost about as much as the rest of a small one
-_LEARNING = 0.25  # so a row's attention reflects its last several redraws in tuning
 MOVES = {
     "auto": Moves(gibbs=True, split_merges=1.0),
     "focused": Moves(gibbs=True, split_merges=1.0, focused=True),
@@ -239,7 +238,7 @@ def _is_mixed(moves: str) -> bool:
 
 
 def _for_tuning(mix: Moves) -> Moves:
-    return mix._replace(learning=_LEARNING * mix.focused)
+    return mix._replace(learning=mix.focused)
 
 
 def _for_slow_chains(moves: str, mix: Moves) -> Moves:

@@ -39,7 +39,7 @@ class Moves(NamedTuple):
     inverse_temperature: float = 1.0  # Gibbs moves target the posterior to this power
     evenly_picked: int = 0  # further proposals, of clusters picked without regard to size
     focused: bool = False  # whether rows are redrawn only as often as their attention says
-    learning: float = 0.0  # of that attention. Above 0 the sweeps are not exact: for tuning.
+    learning: bool = False  # whether that attention adapts, which is not exact and so is for tuning
 
 
 class Record(NamedTuple):
@@ -81,7 +81,7 @@ def run_sweeps(
         float(moves.inverse_temperature),
         int(moves.evenly_picked),
         bool(moves.focused),
-        float(moves.learning),
+        bool(moves.learning),
     )
     partition.run(_sweep_and_record, moves, record, age, stored, rng)
     if partition.constraints.units is None:

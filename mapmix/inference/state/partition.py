@@ -66,7 +66,7 @@ class Partition:
         labels = self._obeying(labels) if self.constraints else labels
         while len(self.clusters.numbers) < labels.max() + WIDTH:
             self._grow()
-        self.clusters.labels[:], self.clusters.attention[:] = labels, 1.0
+        self.clusters.labels[:] = labels
         compiled_clusters.fill(self.clusters)
 
     def _obeying(self, labels: Ints) -> Ints:
